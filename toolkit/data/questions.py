@@ -1,0 +1,24 @@
+"""A labelled question. Gold answers exist in this package and nowhere below it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["validation", "held-out"]
+
+
+@dataclass(frozen=True)
+class Question:
+    """One multiple-choice question about one video."""
+
+    id: str
+    place: str  # where it was read, for messages: "questions.csv, line 7"
+    video: str  # as the table names it
+    path: Path
+    text: str
+    options: tuple[str, ...]  # without letters
+    answer: str  # a letter
+    split: Split
+    category: str = ""
+    group: str = ""  # rows that must stay on one side of the split; empty means "by video"
+    end_s: float | None = None  # the second from which the video is hidden
