@@ -1,0 +1,151 @@
+"""The rows of a JSONL, JSON, CSV or Parquet file, each with its place."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from harness.errors import InputError
+
+__all__ = ["JSON", "MAX_MB", "Record", "column_name", "read_records"]
+
+MAX_MB = 256
+HEADER_LINES = 50
+
+# Numbers stay as typed, so that an option 1.50 is not shown as 1.5. Objects become tuples of pairs,
+# because a dict would drop a repeated key. NaN is how pandas writes an empty cell.
+JSON = json.JSONDecoder(
+    object_pairs_hook=tuple,
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda name: None if name == "NaN" else name,
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row as (column, value) pairs, or the reason why it cannot be read."""
+
+    place: str
+    cells: tuple[tuple[str, object], ...] = ()
+    problem: str = ""
+    header_place: str = ""  # where the columns are named, if not in the row itself
+
+
+def column_name(header: str) -> str:
+    """A header without its letter case, spacing and punctuation: " End (s)" is "end_s"."""
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+
+
+def read_records(path: Path) -> Iterator[Record]:
+    """The file's rows in order. Raises InputError if the file as a whole cannot be read."""
+    reader = _READERS.get(path.suffix.lower())
+    try:
+        _check_size(path, path.stat().st_size)
+        if reader is None or path.is_dir():
+            raise InputError(f"{path}: not a table. Give a file that ends in {', '.join(_READERS)}.")
+        yield from reader(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check data.path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path}: not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from error
+
+
+def _check_size(path: Path, n_bytes: int) -> None:
+    if n_bytes > MAX_MB * 2**20:
+        raise InputError(f"{path}: holds more than the limit of {MAX_MB} MB. Drop unused columns or rows.")
+
+
+def _csv(path: Path) -> Iterator[Record]:
+    lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+    n_above, delimiter = _find_header(path, lines)
+    # Without `strict`, a quote that is never closed swallows the rows below it in silence.
+    rows = csv.reader(islice(lines, n_above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+    header: list[str] = []
+    while n_above + rows.line_num < len(lines):
+        place = f"{path.name}, line {n_above + rows.line_num + 1}"
+        try:
+            row = next(rows)
+        except csv.Error as error:
+            problem = f'not valid CSV ({error}). Put the cell in quotes and write "" for a quote inside it.'
+            if not header:
+                raise InputError(f"{place}: {problem}") from error
+            yield Record(place, problem=problem)
+            continue
+        if not header:
+            header, header_place = row, place
+        elif any(cell.strip() for cell in row[len(header) :]):
+            cause = f"{len(row)} cells under {len(header)} columns"
+            yield Record(place, problem=f"{cause}. Put quotes around cells that contain {delimiter!r}.")
+        elif row != header:  # files joined end to end repeat it
+            yield Record(place, tuple(zip_longest(header, row[: len(header)])), header_place=header_place)
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """The header's index and delimiter. Its names are known, so neither has to be guessed."""
+    for index, line in enumerate(lines[:HEADER_LINES]):
+        for delimiter in ",;\t|":
+            if {"video", "question"} <= {column_name(cell) for cell in line.split(delimiter)}:
+                return index, delimiter
+    raise InputError(
+        f"{path}: no header with the columns video and question in the first {HEADER_LINES} lines. "
+        "Name the columns so, with commas, semicolons or tabs between them."
+    )
+
+
+def _jsonl(path: Path) -> Iterator[Record]:
+    text = path.read_text(encoding="utf-8-sig")
+    if re.match(r"\s*\[", text):  # one list, despite the file's name
+        yield from _json(path)
+        return
+    # Not splitlines(), which also cuts at characters that JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            place = f"{path.name}, line {number}"
+            try:
+                yield _object(place, JSON.decode(line))
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                yield Record(place, problem=f"not valid JSON ({cause}). Write one whole object per line.")
+
+
+def _json(path: Path) -> Iterator[Record]:
+    fix = "Write a list of objects, or one object per line in a file that ends in .jsonl."
+    try:
+        rows = JSON.decode(path.read_text(encoding="utf-8-sig"))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({error}). {fix}") from error
+    if not isinstance(rows, list):
+        raise InputError(f"{path}: the top level is not a list. {fix}")
+    for number, row in enumerate(rows, 1):
+        yield _object(f"{path.name}, item {number}", row)
+
+
+def _object(place: str, value: object) -> Record:
+    if isinstance(value, tuple):
+        return Record(place, value)
+    return Record(place, problem='not a JSON object. Write it as {"video": ..., "question": ..., ...}.')
+
+
+def _parquet(path: Path) -> Iterator[Record]:
+    import pyarrow.parquet  # slow to import, and most tables are text
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            _check_size(path, sum(group.total_byte_size for group in groups))
+            table = file.read()
+        names, columns = table.column_names, [column.to_pylist() for column in table.columns]
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path}: not readable as Parquet ({error}). Export it again.") from error
+    for number, row in enumerate(zip(*columns, strict=True), 1):
+        yield Record(
+            f"{path.name}, row {number}", tuple(zip(names, row, strict=True)), header_place=path.name
+        )
+
+
+_READERS = {".csv": _csv, ".tsv": _csv, ".jsonl": _jsonl, ".json": _json, ".parquet": _parquet}
