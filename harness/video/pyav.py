@@ -87,6 +87,7 @@ def decode(
     """Yield `frames` (ascending, distinct) as upright RGB images of `size` (width, height).
 
     The nearest earlier frame stands in for one that is too damaged to decode, never a later one.
+    Pixels do not depend on the other frames asked for, except near damage that goes unreported.
     """
     if any(a >= b for a, b in pairwise([-1, *frames, len(index.times_s)])):
         raise ValueError(f"Frames must be ascending, distinct and from 0 to {len(index.times_s) - 1}.")
