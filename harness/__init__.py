@@ -1,1 +1,6 @@
-"""Placeholder."""
+"""What a harness runs on. Harness files import these names and nothing else from the project."""
+
+from harness.base import Harness
+from harness.context import Context, Detection, View
+
+__all__ = ["Context", "Detection", "Harness", "View"]

@@ -1,1 +1,1 @@
-"""Placeholder."""
+"""From video files to the pictures that a model sees."""

@@ -1,0 +1,187 @@
+"""`ctx` as harness code sees it.
+
+This module runs inside the sandbox. Each method only forwards its arguments to the host, which
+keeps the budgets and counters (`harness.runtime`). Once a budget is spent, a primitive gives back
+nothing: "", [], {} or None. An index outside the clip stands for its first or last frame.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the width and height
+Call = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class View:
+    """A picture that a tool drew. It can stand wherever the model is shown frames."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One of the things asked for, found in a frame."""
+
+    frame: int
+    label: str
+    score: float
+    box: Box
+
+
+Frames = Iterable[int | View]
+
+
+class Tools:
+    """`ctx.tools`: detection, drawing and cheap signals. None of them calls the model."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def detect(self, frames: Iterable[int], labels: Iterable[str], threshold: float = 0.5) -> list[Detection]:
+        """Find the named things in the frames, best first."""
+        found = self._call("detect", frames=frames, labels=labels, threshold=threshold)
+        return [Detection(frame, label, score, tuple(box)) for frame, label, score, box in found]
+
+    def crop(self, frame: int, box: Box) -> View | None:
+        """Cut a box out of the frame at its full resolution."""
+        return _view(self._call("crop", frame=frame, box=box))
+
+    def zoom(self, frame: int, factor: float = 2.0, center: tuple[float, float] = (0.5, 0.5)) -> View | None:
+        """Magnify the frame around a point."""
+        return _view(self._call("zoom", frame=frame, factor=factor, center=center))
+
+    def montage(self, frames: Iterable[int], columns: int | None = None) -> View | None:
+        """Tile up to 64 frames into one picture, row by row. It costs one frame to show."""
+        return _view(self._call("montage", frames=frames, columns=columns))
+
+    def shots(self, threshold: float = 0.3) -> list[list[int]]:
+        """Split the pool into shots, cutting wherever more than `threshold` of the picture changes."""
+        return self._call("shots", threshold=threshold)
+
+    def motion(self, frames: Iterable[int]) -> list[float]:
+        """For each frame, the share of the picture that differs from the one before it in the list."""
+        return self._call("motion", frames=frames)
+
+    def similarity(self, frame: int, others: Iterable[int]) -> list[float]:
+        """For each of the others, the share of the picture that it has in common with the frame."""
+        return self._call("similarity", frame=frame, others=others)
+
+
+class Memory:
+    """`ctx.memory`: notes that last for one question."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def note(self, text: str) -> None:
+        """Keep a note, cut to what is left of the memory budget."""
+        self._call("note", text=text)
+
+    def digest(self) -> str:
+        """All the notes, a line each."""
+        return self._call("digest")
+
+
+class Context:
+    """One question about one clip. Indices count its frames, from 0 to `n_frames - 1`."""
+
+    question: str
+    options: list[str]  # without letters; the first is A
+    letters: list[str]
+    n_frames: int
+    duration: float  # seconds
+    fps: float  # the average; `time_of` is exact where the rate varies
+    tools: Tools
+    memory: Memory
+
+    def __init__(self, call: Call, question: str, options: list[str], n_frames: int, duration: float) -> None:
+        self._call = call
+        self.question = question
+        self.options = options
+        self.letters = letters(len(options))
+        self.n_frames = n_frames
+        self.duration = duration
+        self.fps = n_frames / duration
+        self.tools = Tools(call)
+        self.memory = Memory(call)
+
+    def time_of(self, frame: int) -> float:
+        """The second at which a frame appears."""
+        return self._call("time_of", frame=frame)
+
+    def index_at(self, second: float) -> int:
+        """The frame on screen at a second."""
+        return self._call("index_at", second=second)
+
+    def uniform_indices(self, count: int) -> list[int]:
+        """Frames evenly spaced in time, from the first to the last; fewer in a very short clip."""
+        return self._call("uniform_indices", count=count)
+
+    def pool_indices(self) -> list[int]:
+        """The frames that `retrieve` ranks and `tools.shots` splits."""
+        return self._call("pool_indices")
+
+    def retrieve(self, query: str, count: int = 16) -> list[int]:
+        """The frames of the pool that match the query best, best first."""
+        return self._call("retrieve", query=query, count=count)
+
+    def mc_prompt(self, options: Sequence[str] | None = None) -> str:
+        """The standard prompt: the question, the lettered options and a request for one letter."""
+        return mc_prompt(self.question, self.options if options is None else options)
+
+    def vlm_answer(
+        self,
+        frames: Frames,
+        prompt: str | None = None,
+        *,
+        options: Sequence[str] | None = None,
+        max_tokens: int | None = None,
+        max_pixels: int | None = None,
+    ) -> str:
+        """Show the frames in the order given and return the letter chosen, or "" if none can be read.
+
+        `options` replaces the question's own for this call, and the letter then counts in that list.
+        """
+        scores = self.vlm_scores(frames, prompt, options=options, max_tokens=max_tokens, max_pixels=max_pixels)
+        return max(scores, key=scores.__getitem__, default="")
+
+    def vlm_scores(
+        self,
+        frames: Frames,
+        prompt: str | None = None,
+        *,
+        options: Sequence[str] | None = None,
+        max_tokens: int | None = None,
+        max_pixels: int | None = None,
+    ) -> dict[str, float]:
+        """As `vlm_answer`, with each letter's probability: 1 and 0 where the executor gives none."""
+        return self._call(
+            "choose", frames=frames, prompt=prompt, options=options, max_tokens=max_tokens, max_pixels=max_pixels
+        )
+
+    def ask_vlm(
+        self, prompt: str, frames: Frames = (), *, max_tokens: int | None = None, max_pixels: int | None = None
+    ) -> str:
+        """Return the model's free reply to a prompt, with or without frames."""
+        return self._call("ask", prompt=prompt, frames=frames, max_tokens=max_tokens, max_pixels=max_pixels)
+
+    def agent(self, role: str, prompt: str, frames: Frames = (), *, max_tokens: int | None = None) -> str:
+        """As `ask_vlm`, with the model in a role, such as "a sceptical reviewer"."""
+        return self._call("ask", prompt=prompt, frames=frames, max_tokens=max_tokens, role=role)
+
+
+def letters(count: int) -> list[str]:
+    """A, B, C and so on."""
+    return [chr(ord("A") + position) for position in range(count)]
+
+
+def mc_prompt(question: str, options: Sequence[str]) -> str:
+    """The standard multiple-choice prompt."""
+    lines = [f"{letter}. {option}" for letter, option in zip(letters(len(options)), options, strict=True)]
+    return "\n".join([f"Question: {question}", *lines, "Answer with the letter."])
+
+
+def _view(number: int | None) -> View | None:
+    return None if number is None else View(number)

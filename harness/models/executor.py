@@ -1,0 +1,98 @@
+"""What is asked of the frozen model, whichever back end runs it."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol
+
+from harness.cache import Store, content_key
+from harness.video.picture import Picture
+
+TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for a token
+
+_CONTROL_TOKEN = re.compile(
+    r"<(?=\|\w+\|>|(?:image|video|audio|global-img|fake_token_around_image|end_of_\w+|row_\d_col_\d)>)"
+)
+_LETTER_TOKEN = re.compile(r"[\s(*]*([A-Z])[.)]?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn: pictures, each after its label, then the prompt. Decoding is greedy.
+
+    The pictures come first so that calls on the same frames share a key-value prefix.
+    """
+
+    shown: tuple[tuple[str, Picture], ...]
+    prompt: str
+    max_tokens: int
+
+    def messages(self, image_part: Callable[[Picture], dict[str, Any]]) -> list[Any]:
+        """The chat messages, with each picture in the form that the back end wants."""
+        parts = []
+        for label, picture in self.shown:
+            if label:
+                parts.append({"type": "text", "text": label})
+            parts.append(image_part(picture))
+        # A zero-width space keeps "<image>" in a question from being read as the model's own token.
+        text = _CONTROL_TOKEN.sub("<\u200b", self.prompt).encode(errors="replace").decode()
+        return [{"role": "user", "content": [*parts, {"type": "text", "text": text}]}]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    letters: dict[str, float]  # probabilities where the reply first gives a lone letter; empty if unknown
+
+
+class Executor(Protocol):
+    """The frozen model. Its methods are called from many threads at once."""
+
+    @property
+    def identity(self) -> str:
+        """Equal only for executors that give the same replies."""
+
+    def check(self) -> None:
+        """Raise InputError if the model cannot be reached."""
+
+    def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
+        """A reply for each request. Raises InfrastructureError or RequestRefusedError."""
+
+    def close(self) -> None:
+        """Drop the work in flight and free the model."""
+
+
+class CachedExecutor:
+    """An executor that pays for each distinct request once."""
+
+    def __init__(self, executor: Executor, store: Store) -> None:
+        self.executor = executor
+        self._store = store
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply]:
+        return [Reply(**json.loads(blob)) for blob in self._store.map(requests, self._key, self._ask)]
+
+    def _key(self, request: Request) -> str:
+        messages = request.messages(lambda picture: {"picture": picture.digest})
+        return content_key(self.executor.identity, messages, request.max_tokens)
+
+    def _ask(self, requests: list[Request]) -> Iterable[bytes]:
+        return (json.dumps(asdict(reply)).encode() for reply in self.executor.complete(requests))
+
+
+def letter_of(token: str) -> str | None:
+    """The capital letter that a token consists of, spaces and brackets aside."""
+    match = _LETTER_TOKEN.fullmatch(token)
+    return match[1] if match else None
+
+
+def letter_probabilities(alternatives: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """Each letter's probability, from the tokens and log-probabilities of one position."""
+    probabilities: dict[str, float] = defaultdict(float)
+    for token, logprob in alternatives:
+        if letter := letter_of(token):
+            probabilities[letter] += math.exp(logprob)
+    return dict(probabilities)

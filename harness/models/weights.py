@@ -1,0 +1,83 @@
+"""What all local models share: where their weights are, which device they use and which thread."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from harness.cache import content_key
+from harness.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# torch already uses every core or the whole GPU, and loading models from two threads is not safe.
+MODEL_THREAD = ThreadPoolExecutor(1, "model")
+
+
+def on_model_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a function there, without gradients, and wait for its result."""
+
+    def run() -> T:
+        import torch
+
+        with torch.inference_mode():
+            return function(*args, **kwargs)
+
+    return MODEL_THREAD.submit(run).result()
+
+
+def choose_device(name: str) -> str:
+    import torch
+
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.empty(0, device=name)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"executor.device: {name!r} cannot be used here. Set it to auto or cpu.") from error
+    return name
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A model on the Hugging Face hub, pinned to one commit, or in a folder."""
+
+    setting: str  # the config key that named it
+    name: str
+    commit: str | None
+    identity: str
+
+    @classmethod
+    def find(cls, setting: str, name: str, revision: str | None = None) -> "Weights":
+        """Locate the model without downloading its weights."""
+        from huggingface_hub import hf_hub_download
+
+        if (folder := Path(name).expanduser()).is_dir():
+            files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir()]
+            return cls(setting, str(folder), None, content_key(str(folder.resolve()), sorted(files)))
+        try:
+            commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        except Exception as error:  # the hub's client raises errors of several libraries
+            raise _unusable(setting, name, error) from error
+        return cls(setting, name, commit, content_key(name, commit))
+
+    def load(self, auto_class: str, **options: object) -> Any:
+        """Load a model or processor through the named class of `transformers`."""
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            return getattr(transformers, auto_class).from_pretrained(self.name, revision=self.commit, **options)
+        except (OSError, ValueError) as error:
+            raise _unusable(self.setting, self.name, error) from error
+
+
+def _unusable(setting: str, name: str, error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0]
+    return InputError(
+        f"{setting}: {name!r} cannot be loaded ({cause}). "
+        "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
+    )

@@ -1,0 +1,79 @@
+"""A harness and a question go in; an answer and its cost come out."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from harness.cache import Caches
+from harness.errors import RequestRefusedError
+from harness.replies import read_choice
+from harness.runtime.primitives import Session
+from harness.runtime.services import Models, Services
+from harness.sandbox.host import HarnessError, Sandbox
+from harness.settings import RuntimeSettings
+from harness.usage import Usage
+from harness.video.clip import VideoLibrary
+
+
+@dataclass(frozen=True)
+class Task:
+    """A question without its answer."""
+
+    video: Path
+    question: str
+    options: tuple[str, ...]
+    end_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    prediction: str | None  # a letter; None if the answer names no option
+    usage: Usage
+    empty: bool = False  # the harness gave no answer, and not because the model's reply was unreadable
+    probabilities: dict[str, float] = field(default_factory=dict)
+
+
+class Runtime:
+    """Owns the caches, the models and the sandbox. `run` may be called from many threads."""
+
+    def __init__(self, settings: RuntimeSettings, max_frames: int | None = None, models: Models | None = None):
+        self._settings = settings
+        self._max_frames = max_frames
+        with ExitStack() as stack:
+            caches = Caches(settings.cache)
+            stack.callback(caches.close)
+            self.videos = VideoLibrary(caches.frames)
+            self._sandbox = Sandbox(settings.harness.cpu_s, settings.harness.memory_mb)
+            stack.callback(self._sandbox.close)
+            self._services = Services(settings, caches, models or Models())
+            self.executor = self._services.executor.executor
+            stack.callback(self.executor.close)
+            self._resources = stack.pop_all()
+
+    def run(self, source: str, task: Task) -> Outcome:
+        """Raises HarnessError where the harness is at fault, and InfrastructureError where it is not."""
+        clip = self.videos.clip(task.video, task.end_s)
+        limits = self._settings.harness
+        session = Session(self._services, limits, self._max_frames, clip, task.question, task.options)
+        context = {
+            "question": task.question,
+            "options": task.options,
+            "n_frames": clip.n_frames,
+            "duration": clip.duration_s,
+        }
+        try:
+            answer = self._sandbox.run(source, context, session.serve)
+        except RequestRefusedError as error:
+            raise HarnessError("the executor refused one of its calls", str(error)) from None
+        prediction = read_choice(answer, task.options)
+        known = session.probabilities
+        agrees = max(known, key=known.__getitem__, default=None) == prediction
+        empty = not answer.strip() and not session.unreadable
+        return Outcome(prediction, session.usage, empty, known if agrees else {})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()

@@ -1,0 +1,45 @@
+"""The models and caches that all questions share."""
+
+from dataclasses import dataclass
+
+from harness.cache import Caches
+from harness.models.detector import Detector, DetrDetector, NoDetector
+from harness.models.executor import CachedExecutor, Executor
+from harness.models.retriever import CaptionRetriever, Retriever
+from harness.settings import RuntimeSettings
+
+
+@dataclass(frozen=True)
+class Models:
+    """Models to use in place of those that the settings name."""
+
+    executor: Executor | None = None
+    retriever: Retriever | None = None
+    detector: Detector | None = None
+
+
+class Services:
+    def __init__(self, settings: RuntimeSettings, caches: Caches, given: Models) -> None:
+        self.caches = caches
+        self.executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
+        self.retriever = given.retriever or CaptionRetriever(
+            settings.retriever, self.executor, caches.features, settings.harness.note_tokens
+        )
+        self.detector = given.detector or _detector(settings, caches)
+
+
+def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
+    # Each back end takes seconds to import, and needs nothing of the other.
+    if settings.executor.backend == "openai":
+        from harness.models.endpoint import EndpointExecutor
+
+        return EndpointExecutor(settings.executor)
+    from harness.models.local import LocalExecutor
+
+    return LocalExecutor(settings.executor, caches.features)
+
+
+def _detector(settings: RuntimeSettings, caches: Caches) -> Detector:
+    if settings.detector.backend == "none":
+        return NoDetector()
+    return DetrDetector(settings.detector, settings.executor.device, caches.features)

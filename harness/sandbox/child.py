@@ -1,0 +1,77 @@
+"""The confined side: a parent that waits for connections, and a fresh fork of it for each question."""
+
+import gc
+import importlib
+import os
+import random
+import resource
+import signal
+import socket
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from harness.base import Harness
+from harness.context import Context
+from harness.sandbox.confine import confine
+from harness.sandbox.wire import ALLOWED_MODULES, Channel
+
+_FILENAME = "candidate.py"
+
+
+def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
+    """Fork for each socket that the host sends, until the host goes away."""
+    control = socket.socket(fileno=control_fd)
+    # Nothing can be read from disk later. The last two are imported lazily by the allowed modules.
+    for name in (*ALLOWED_MODULES, "unicodedata", "array"):
+        importlib.import_module(name)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    mechanisms, confine_fork = confine()
+    Channel(control).send(mechanisms)
+    gc.freeze()
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        if os.fork() == 0:
+            try:
+                os.close(control_fd)
+                _run_fork(Channel(socket.socket(fileno=descriptors[0])), confine_fork, cpu_s, memory_mb)
+            finally:
+                os._exit(0)
+        os.close(descriptors[0])
+
+
+def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, memory_mb: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (cpu_s, cpu_s))
+    with suppress(ValueError):  # macOS has no limit on address space
+        resource.setrlimit(resource.RLIMIT_AS, (memory_mb * 2**20,) * 2)
+    confine_fork()
+    random.seed(0)
+    channel.send(os.getpid())
+    job = channel.receive()
+
+    def call(name: str, **arguments: object) -> Any:
+        channel.send({"call": name, "arguments": arguments})
+        reply = channel.receive()
+        if "error" in reply:
+            raise ValueError(reply["error"])
+        return reply["value"]
+
+    try:
+        answer = _load(job["source"]).answer(Context(call, **job["context"]))
+        if not isinstance(answer, str | None):
+            raise TypeError(f"answer() returned {type(answer).__name__}; it must return an option's letter")
+        channel.send({"answer": answer or ""})
+    except BaseException as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == _FILENAME]
+        channel.send({"crash": type(error).__name__, "line": lines[-1] if lines else 0, "text": str(error)[:500]})
+
+
+def _load(source: str) -> Harness:
+    module = sys.modules["candidate"] = types.ModuleType("candidate")
+    exec(compile(source, _FILENAME, "exec", dont_inherit=True), vars(module))
+    (subclass,) = Harness.__subclasses__()
+    return subclass()

@@ -1,0 +1,126 @@
+"""The host's side of the sandbox: it starts the confined parent and serves each fork's calls."""
+
+import builtins
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InfrastructureError
+from harness.sandbox.wire import Channel
+
+logger = logging.getLogger(__name__)
+
+_BOOTSTRAP = (
+    "import sys; sys.path += sys.argv[4:]; from harness.sandbox.child import serve; serve(*map(int, sys.argv[1:4]))"
+)
+_MAX_MESSAGES = 20_000  # the child's CPU limit does not count the host's work on its behalf
+_SILENCE_PER_CPU_S = 30  # a blocked fork uses no CPU time; a busy machine must not look like one
+
+Serve = Callable[[str, dict[str, Any]], object]
+
+
+class HarnessError(Exception):
+    """Harness code failed. `kind` is free of content; the text may quote the question."""
+
+    def __init__(self, kind: str, text: str = "") -> None:
+        super().__init__(f"{kind}: {text}" if text else kind)
+        self.kind = kind
+
+
+class BadCallError(Exception):
+    """A primitive was called with wrong arguments. The harness sees a ValueError."""
+
+
+class Sandbox:
+    """Runs harness source, each question in a fresh fork of one confined process. Thread-safe."""
+
+    def __init__(self, cpu_s: int, memory_mb: int) -> None:
+        self._cpu_s = cpu_s
+        self._lock = threading.Lock()
+        self._control, theirs = socket.socketpair()
+        paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
+        arguments = [str(theirs.fileno()), str(cpu_s), str(memory_mb), *paths]
+        with theirs:
+            self._parent = subprocess.Popen(
+                # -I would do what -P and -S do here, but it also ignores the fixed hash seed, without
+                # which the order of a set, and so a harness's answer, could change from run to run.
+                [sys.executable, "-P", "-S", "-c", _BOOTSTRAP, *arguments],
+                env={"PYTHONHASHSEED": "0"},
+                cwd="/",
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        try:
+            self.mechanisms: list[str] = Channel(self._control).receive()
+        except EOFError:
+            raise InfrastructureError(f"The sandbox process did not start under {sys.executable}.") from None
+        if "seccomp" not in self.mechanisms:
+            logger.warning("Harness code is not confined: that needs Linux with libseccomp.")
+
+    def run(self, source: str, context: Mapping[str, object], serve: Serve) -> str:
+        """Return what the harness answers, passing its `ctx` calls to `serve`. Raises HarnessError."""
+        ours, theirs = socket.socketpair()
+        ours.settimeout(self._cpu_s * _SILENCE_PER_CPU_S)
+        with closing(Channel(ours)) as channel:
+            try:
+                with theirs, self._lock:
+                    socket.send_fds(self._control, [b"?"], [theirs.fileno()])
+                pid = channel.receive()
+            except (OSError, EOFError) as error:
+                raise InfrastructureError("The sandbox process has ended; is memory short?") from error
+            message = self._exchange(channel, pid, {"source": source, "context": context})
+            for _ in range(_MAX_MESSAGES):
+                match message:
+                    case {"answer": str(answer)}:
+                        return answer
+                    case {"crash": str(name), "line": int(line), "text": str(text)}:
+                        raise HarnessError(_crash_kind(name, line, source), text)
+                    case {"call": str(name), "arguments": dict(arguments)}:
+                        message = self._exchange(channel, pid, _reply(serve, name, arguments))
+                    case _:
+                        raise HarnessError("it sent something that is no ctx call")
+            raise HarnessError(f"it made over {_MAX_MESSAGES:,} ctx calls")
+
+    def close(self) -> None:
+        """End the parent and every fork."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._parent.pid, signal.SIGKILL)
+        self._parent.wait()
+        self._control.close()
+
+    def _exchange(self, channel: Channel, pid: int, message: object) -> object:
+        try:
+            channel.send(message)
+            return channel.receive()
+        except TimeoutError:
+            os.kill(pid, signal.SIGKILL)
+            raise HarnessError("it hung") from None
+        except (EOFError, OSError):
+            raise HarnessError(f"it exited, or used over {self._cpu_s} s of CPU time") from None
+        except (ValueError, RecursionError):
+            raise HarnessError("it sent a message that is too long or is not JSON") from None
+
+
+def _reply(serve: Serve, name: str, arguments: dict[str, Any]) -> dict[str, object]:
+    try:
+        return {"value": serve(name, arguments)}
+    except BadCallError as error:
+        return {"error": str(error)}
+
+
+def _crash_kind(name: str, line: int, source: str) -> str:
+    # A harness can name an exception class after the question, so only Python's own names pass.
+    known = getattr(builtins, name, None)
+    kind = name if isinstance(known, type) and issubclass(known, BaseException) else "Exception"
+    return f"{kind} at line {line}" if 0 < line <= source.count("\n") + 1 else kind

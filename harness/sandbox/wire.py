@@ -1,0 +1,56 @@
+"""What the host and the child agree on: one JSON value a line, and the modules that a harness may use."""
+
+import json
+import socket
+from typing import Any
+
+from harness.context import View
+
+MAX_MESSAGE_BYTES = 2**20
+ALLOWED_MODULES = (
+    "__future__",
+    "bisect",
+    "collections",
+    "collections.abc",
+    "dataclasses",
+    "enum",
+    "functools",
+    "harness",
+    "heapq",
+    "itertools",
+    "json",
+    "math",
+    "operator",
+    "random",
+    "re",
+    "statistics",
+    "string",
+    "textwrap",
+    "typing",
+)
+
+
+class Channel:
+    """One end of a connection. It carries plain data only, so that neither end runs the other's code."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._lines = connection.makefile("rb")
+
+    def send(self, message: object) -> None:
+        self._connection.sendall(json.dumps(message, default=_plain).encode() + b"\n")
+
+    def receive(self) -> Any:
+        """The next message. Raises EOFError if the other end is gone, ValueError if it is no message."""
+        line = self._lines.readline(MAX_MESSAGE_BYTES)
+        if not line:
+            raise EOFError
+        return json.loads(line)
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()
+
+
+def _plain(value: Any) -> object:
+    return {"number": value.number} if isinstance(value, View) else list(value)

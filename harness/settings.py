@@ -1,0 +1,87 @@
+"""The settings of the runtime. Field defaults are the paper's where it gives one."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+MIN_PIXELS = 32 * 32
+
+
+class Settings(BaseModel):
+    """A section of the config. Unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def _holds_no_secret(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.password or parts.query:
+        raise ValueError("the config is tracked, so a URL may hold no password or query; use the environment")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_holds_no_secret)]
+
+
+class ExecutorSettings(Settings):
+    backend: Literal["openai", "transformers"] = "openai"
+    model: str = "Qwen/Qwen3-VL-8B-Instruct"
+    revision: str | None = None
+    concurrency: PositiveInt = 64
+
+    base_url: Url = "http://127.0.0.1:8000/v1"
+    api_key_env: str = "OPENAI_API_KEY"
+    timeout_s: PositiveFloat = 600
+    retries: NonNegativeInt = 6
+
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    batch_size: PositiveInt = 16
+    prefix_cache_mb: NonNegativeInt = 1024
+
+
+class RetrieverSettings(Settings):
+    backend: Literal["caption"] = "caption"
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class DetectorSettings(Settings):
+    backend: Literal["detr", "none"] = "none"
+    model: str = "facebook/detr-resnet-50"
+    short_side: int = Field(800, ge=64)
+
+
+class CacheSettings(Settings):
+    dir: Path = Path("~/.cache/vh-toolkit")
+    replies_gb: PositiveFloat = 2
+    frames_gb: PositiveFloat = 20
+    features_gb: PositiveFloat = 10
+
+
+class HarnessSettings(Settings):
+    """What a harness gets by default, and what it may spend on one question."""
+
+    frames: PositiveInt = 16
+    max_pixels: int = Field(230_400, ge=MIN_PIXELS)
+    answer_tokens: PositiveInt = 16
+    note_tokens: PositiveInt = 64
+    pool_fps: PositiveFloat = 4
+    pool_frames: PositiveInt = 4096
+
+    call_frames: PositiveInt = 768
+    calls: PositiveInt = 12
+    tool_calls: NonNegativeInt = 60
+    renders: NonNegativeInt = 12
+    memory_chars: NonNegativeInt = 900
+    cpu_s: PositiveInt = 10
+    memory_mb: int = Field(512, ge=128)
+
+
+class RuntimeSettings(Settings):
+    executor: ExecutorSettings = ExecutorSettings()
+    retriever: RetrieverSettings = RetrieverSettings()
+    detector: DetectorSettings = DetectorSettings()
+    harness: HarnessSettings = HarnessSettings()
+    cache: CacheSettings = CacheSettings()

@@ -1,0 +1,62 @@
+"""Drawing and cheap signals: pure functions of pictures."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from harness.context import Box
+from harness.video.clip import Vectors
+from harness.video.picture import Picture, fit
+
+_THUMBNAIL = (24, 24)
+_NOTICEABLE = 0.08  # a change in one colour channel, of its range, that is more than codec noise
+
+
+def crop(picture: Picture, box: Box, max_pixels: int) -> Picture:
+    """The part of the box that lies in the picture, at least one pixel."""
+    image = picture.image()
+    left, right = _span(box[0], box[2], image.width)
+    top, bottom = _span(box[1], box[3], image.height)
+    size = fit(right - left, bottom - top, max_pixels)
+    return Picture.of(image.crop((left, top, right, bottom)).resize(size, Image.Resampling.LANCZOS))
+
+
+def _span(start: float, stop: float, length: int) -> tuple[int, int]:
+    low, high = sorted(round(min(max(edge, 0), 1) * length) for edge in (start, stop))
+    low = min(low, length - 1)
+    return low, max(high, low + 1)
+
+
+def zoom_box(factor: float, center: tuple[float, float]) -> Box:
+    """The box that magnifies by a factor of 1 or more, moved as needed to stay inside the picture."""
+    half = 0.5 / factor
+    x, y = (min(max(coordinate, half), 1 - half) for coordinate in center)
+    return x - half, y - half, x + half, y + half
+
+
+def montage(pictures: Sequence[Picture], columns: int | None, max_pixels: int) -> Picture:
+    """A grid of pictures of one size, row by row, within the pixel budget of one."""
+    columns = min(columns or math.ceil(math.sqrt(len(pictures))), len(pictures))
+    rows = math.ceil(len(pictures) / columns)
+    width, height = fit(*pictures[0].image().size, max_pixels // (columns * rows))
+    sheet = Image.new("RGB", (columns * width, rows * height))
+    for position, picture in enumerate(pictures):
+        row, column = divmod(position, columns)
+        tile = picture.image().resize((width, height), Image.Resampling.LANCZOS)
+        sheet.paste(tile, (column * width, row * height))
+    return Picture.of(sheet)
+
+
+def thumbnails(pictures: Sequence[Picture]) -> Vectors:
+    """A row for each picture: the colours, from 0 to 1, of a very small copy."""
+    small = [np.asarray(picture.image().resize(_THUMBNAIL, Image.Resampling.BOX)) for picture in pictures]
+    return np.divide(np.reshape(small, (len(pictures), -1)), 255, dtype=np.float32)
+
+
+def change(before: Vectors, after: Vectors) -> list[float]:
+    """Row by row, the share of the thumbnail that differs noticeably. A single row is compared with all."""
+    differences = np.abs(after - before).reshape(-1, _THUMBNAIL[0] * _THUMBNAIL[1], 3)
+    shares: list[float] = (differences.max(axis=2) > _NOTICEABLE).mean(axis=1).tolist()
+    return shares
