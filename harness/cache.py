@@ -24,7 +24,21 @@ def content_key(*parts: object) -> str:
 
 
 class Store:
-    """Bytes by key, each computed once however many threads want it at the same moment."""
+    """Bytes by key. This one keeps nothing."""
+
+    def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        """One value."""
+        return self.map([key], str, lambda _: [compute()])[0]
+
+    def map(
+        self, items: Sequence[T], key: Callable[[T], str], compute: Callable[[list[T]], Iterable[bytes]]
+    ) -> list[bytes]:
+        """A value for each item. `compute` gets those that nobody has made or is making, in their order."""
+        return list(compute(list(items)))
+
+
+class DiskStore(Store):
+    """Computes each value once, however many threads want it at the same moment."""
 
     def __init__(self, folder: Path, size_gb: float, *, evict_while_open: bool = True) -> None:
         self._folder = folder
@@ -35,14 +49,9 @@ class Store:
                 str(folder), size_limit=int(size_gb * 2**30), cull_limit=10 if evict_while_open else 0
             )
 
-    def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
-        """One value."""
-        return self.map([key], str, lambda _: [compute()])[0]
-
     def map(
         self, items: Sequence[T], key: Callable[[T], str], compute: Callable[[list[T]], Iterable[bytes]]
     ) -> list[bytes]:
-        """A value for each item. `compute` gets those that nobody has made or is making, in their order."""
         keys = [key(item) for item in items]
         futures: dict[str, Future[bytes]] = {}
         claimed: dict[str, T] = {}
@@ -107,9 +116,9 @@ class Caches:
     def __init__(self, settings: CacheSettings) -> None:
         root = settings.dir.expanduser()
         # The first reply to a call is the record, so a run never evicts replies under itself.
-        self.replies = Store(root / "replies", settings.replies_gb, evict_while_open=False)
-        self.frames = Store(root / "frames", settings.frames_gb)
-        self.features = Store(root / "features", settings.features_gb)
+        self.replies = DiskStore(root / "replies", settings.replies_gb, evict_while_open=False)
+        self.frames = DiskStore(root / "frames", settings.frames_gb)
+        self.features = DiskStore(root / "features", settings.features_gb)
 
     def close(self) -> None:
         for store in (self.replies, self.frames, self.features):

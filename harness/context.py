@@ -131,20 +131,28 @@ class Context:
         """The standard prompt: the question, the lettered options and a request for one letter."""
         return mc_prompt(self.question, self.options if options is None else options)
 
+    def read_choice(self, reply: str) -> str:
+        """The letter of the option that a free reply settles on, or "" if there is none."""
+        return self._call("read_choice", reply=reply)
+
     def vlm_answer(
         self,
         frames: Frames,
         prompt: str | None = None,
         *,
         options: Sequence[str] | None = None,
+        role: str | None = None,
         max_tokens: int | None = None,
         max_pixels: int | None = None,
     ) -> str:
         """Show the frames in the order given and return the letter chosen, or "" if none can be read.
 
         `options` replaces the question's own for this call, and the letter then counts in that list.
+        `role` is as in `agent`.
         """
-        scores = self.vlm_scores(frames, prompt, options=options, max_tokens=max_tokens, max_pixels=max_pixels)
+        scores = self.vlm_scores(
+            frames, prompt, options=options, role=role, max_tokens=max_tokens, max_pixels=max_pixels
+        )
         return max(scores, key=scores.__getitem__, default="")
 
     def vlm_scores(
@@ -153,16 +161,28 @@ class Context:
         prompt: str | None = None,
         *,
         options: Sequence[str] | None = None,
+        role: str | None = None,
         max_tokens: int | None = None,
         max_pixels: int | None = None,
     ) -> dict[str, float]:
         """As `vlm_answer`, with each letter's probability: 1 and 0 where the executor gives none."""
         return self._call(
-            "choose", frames=frames, prompt=prompt, options=options, max_tokens=max_tokens, max_pixels=max_pixels
+            "choose",
+            frames=frames,
+            prompt=prompt,
+            options=options,
+            role=role,
+            max_tokens=max_tokens,
+            max_pixels=max_pixels,
         )
 
     def ask_vlm(
-        self, prompt: str, frames: Frames = (), *, max_tokens: int | None = None, max_pixels: int | None = None
+        self,
+        prompt: str,
+        frames: Frames = (),
+        *,
+        max_tokens: int | None = None,
+        max_pixels: int | None = None,
     ) -> str:
         """Return the model's free reply to a prompt, with or without frames."""
         return self._call("ask", prompt=prompt, frames=frames, max_tokens=max_tokens, max_pixels=max_pixels)

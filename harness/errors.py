@@ -1,7 +1,5 @@
 """The failures that users see. Each message names the place, the cause and the fix."""
 
-from collections.abc import Sequence
-
 
 class ToolkitError(Exception):
     """A failure that its message explains, so that it is shown without a traceback."""
@@ -10,12 +8,14 @@ class ToolkitError(Exception):
 class InputError(ToolkitError):
     """Something that the user gave is wrong: data, settings, a harness's name, an endpoint."""
 
-    @classmethod
-    def listing(cls, problems: Sequence[str]) -> "InputError":
-        """One error for all the problems, a line each."""
-        if len(problems) == 1:
-            return cls(problems[0])
-        return cls("\n".join([f"{len(problems)} problems:", *(f"- {problem}" for problem in problems)]))
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n- ".join([f"{len(self.problems)} problems:", *self.problems])
 
 
 class VideoError(InputError):

@@ -47,15 +47,19 @@ def violations(source: str) -> list[str]:
         for problem in rule(node)
     }
     problems = [f"line {line}: {problem}" for line, problem in sorted(found)]
-    if (count := sum(map(_extends_harness, tree.body))) != 1:
+    if (count := len(_harness_classes(tree))) != 1:
         problems.append(f"the file defines {count} subclasses of Harness; it must define exactly one")
     return problems
 
 
-def _extends_harness(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ClassDef) and any(
-        ast.unparse(base) in ("Harness", "harness.Harness") for base in node.bases
-    )
+def _harness_classes(tree: ast.Module) -> list[str]:
+    names: list[str] = []
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and {"Harness", *names} & {
+            _path(base).split(".")[-1] for base in node.bases
+        }:
+            names.append(node.name)
+    return names
 
 
 def _imports(node: ast.AST) -> Iterator[str]:
@@ -84,7 +88,7 @@ def _names(node: ast.AST) -> Iterator[str]:
 
 
 def _path(node: ast.expr) -> str:
-    """ "ctx" or "ctx.tools" for those expressions; nothing for longer ones."""
+    """The text of an expression such as `ctx` or `ctx.tools`; nothing for longer ones."""
     match node:
         case ast.Name(id=name):
             return name
@@ -102,8 +106,10 @@ def _is_private(attribute: str, owner: str) -> bool:
 def _tables(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
         if len(node.value) > MAX_STRING_CHARS:
-            yield f"a string of over {MAX_STRING_CHARS:,} characters could be a table of answers; shorten it"
+            yield f"a string of over {MAX_STRING_CHARS:,} characters could be an answer key; shorten it"
     elif isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
-        strings = sum(isinstance(part, ast.Constant) and isinstance(part.value, str) for part in ast.walk(node))
+        strings = sum(
+            isinstance(part, ast.Constant) and isinstance(part.value, str) for part in ast.walk(node)
+        )
         if strings > MAX_STRINGS_IN_LITERAL:
-            yield f"a literal of over {MAX_STRINGS_IN_LITERAL} strings could be a table of answers; shorten it"
+            yield f"a literal of over {MAX_STRINGS_IN_LITERAL} strings could be an answer key; shorten it"

@@ -50,7 +50,7 @@ class RetrieverSettings(Settings):
 class DetectorSettings(Settings):
     backend: Literal["detr", "none"] = "none"
     model: str = "facebook/detr-resnet-50"
-    short_side: int = Field(800, ge=64)
+    short_side: int = Field(default=800, ge=64)
 
 
 class CacheSettings(Settings):
@@ -64,7 +64,7 @@ class HarnessSettings(Settings):
     """What a harness gets by default, and what it may spend on one question."""
 
     frames: PositiveInt = 16
-    max_pixels: int = Field(230_400, ge=MIN_PIXELS)
+    max_pixels: int = Field(default=230_400, ge=MIN_PIXELS)
     answer_tokens: PositiveInt = 16
     note_tokens: PositiveInt = 64
     pool_fps: PositiveFloat = 4
@@ -76,7 +76,7 @@ class HarnessSettings(Settings):
     renders: NonNegativeInt = 12
     memory_chars: NonNegativeInt = 900
     cpu_s: PositiveInt = 10
-    memory_mb: int = Field(512, ge=128)
+    memory_mb: int = Field(default=512, ge=128)
 
 
 class RuntimeSettings(Settings):

@@ -35,12 +35,18 @@ class Found(NamedTuple):
 
 
 class Detector(Protocol):
+    def check(self) -> None:
+        """Raise InputError if its model cannot be loaded."""
+
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         """What each picture holds of the labels."""
 
 
 class NoDetector:
     """Finds nothing."""
+
+    def check(self) -> None:
+        """There is no model."""
 
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         return [[] for _ in pictures]
@@ -56,6 +62,9 @@ class DetrDetector:
         self._settings = settings
         self._device = device
         self._store = store
+
+    def check(self) -> None:
+        on_model_thread(lambda: self._parts)
 
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         blobs = self._store.map(

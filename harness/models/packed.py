@@ -5,12 +5,12 @@ apart, and it reads each sequence's own keys and values.
 """
 
 import hashlib
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from cachetools import LRUCache
 from torch.nn.attention.bias import causal_lower_right
 from transformers import AttentionInterface
 
@@ -46,29 +46,33 @@ class PackedDecoder:
         decoder.set_attn_implementation(ATTENTION)
         self._decoder = decoder
         self._head = head
-        self._blocks: LRUCache[bytes, torch.Tensor] = LRUCache(cache_mb * 2**20, lambda block: block.nbytes)
+        shape = self._shape(BLOCK)
+        count = cache_mb * 2**20 // (shape.numel() * decoder.dtype.itemsize)
+        # One allocation for all blocks: thousands of small ones would fragment the heap.
+        self._blocks = torch.empty(count, *shape, dtype=decoder.dtype, device=decoder.device)
+        self._slots: OrderedDict[bytes, int] = OrderedDict()  # the least recently used first
 
     def cached_blocks(self, keys: Sequence[bytes]) -> int:
         """How many leading blocks need no computing."""
-        return next((count for count, key in enumerate(keys) if key not in self._blocks), len(keys))
+        return next((count for count, key in enumerate(keys) if key not in self._slots), len(keys))
 
     def start(self, embeddings: torch.Tensor, keys: Sequence[bytes], max_new_tokens: int) -> Stream:
         """A stream whose memory already holds the cached part of the prompt."""
-        config = self._decoder.config
-        positions = len(embeddings) + max_new_tokens
-        shape = (config.num_hidden_layers, 2, config.num_key_value_heads, positions, config.head_dim)
-        memory = embeddings.new_empty(shape)
+        memory = embeddings.new_empty(self._shape(len(embeddings) + max_new_tokens))
         cached = self.cached_blocks(keys)
-        for number in range(cached):
-            memory[:, :, :, number * BLOCK : (number + 1) * BLOCK] = self._blocks[keys[number]]
+        for key, block in zip(keys[:cached], memory.split(BLOCK, dim=3), strict=False):
+            block.copy_(self._blocks[self._slots[key]])
         return Stream(memory, embeddings[cached * BLOCK :], cached * BLOCK)
 
     def remember(self, stream: Stream, keys: Sequence[bytes]) -> None:
         """Keep a prompt's blocks. The last goes in first, so that prefixes are evicted from their ends."""
-        for number in reversed(range(len(keys))):
-            block = stream.memory[:, :, :, number * BLOCK : (number + 1) * BLOCK]
-            if self._blocks.get(keys[number]) is None and block.nbytes <= self._blocks.maxsize:
-                self._blocks[keys[number]] = block.clone()
+        blocks = list(zip(keys, stream.memory.split(BLOCK, dim=3), strict=False))[: len(self._blocks)]
+        for key, block in reversed(blocks):
+            if key not in self._slots:
+                full = len(self._slots) == len(self._blocks)
+                self._slots[key] = self._slots.popitem(last=False)[1] if full else len(self._slots)
+                self._blocks[self._slots[key]] = block
+            self._slots.move_to_end(key)
 
     def advance(self, streams: Sequence[Stream]) -> torch.Tensor:
         """Read each stream's pending tokens, and return the logits of its next one."""
@@ -85,6 +89,12 @@ class PackedDecoder:
         last = torch.tensor([len(stream.pending) for stream in streams]).cumsum(0) - 1
         logits: torch.Tensor = self._head(hidden[last]).float()
         return logits
+
+    def _shape(self, positions: int) -> torch.Size:
+        config = self._decoder.config
+        return torch.Size(
+            [config.num_hidden_layers, 2, config.num_key_value_heads, positions, config.head_dim]
+        )
 
 
 def _attend(

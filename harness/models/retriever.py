@@ -13,13 +13,16 @@ from harness.settings import RetrieverSettings
 from harness.video.clip import Vectors
 from harness.video.picture import Picture
 
-_CAPTION_PROMPT = "Describe this image in one short sentence."
+_CAPTION_PROMPT = "What does this image show? Answer in a few words."
 
 
 class Retriever(Protocol):
     @property
     def identity(self) -> str:
         """Equal only for retrievers that give the same vectors."""
+
+    def check(self) -> None:
+        """Raise InputError if its model cannot be loaded."""
 
     def embed_pictures(self, pictures: Sequence[Picture]) -> Vectors: ...
 
@@ -32,7 +35,9 @@ class CaptionRetriever:
     Captions are an index of the video, like CLIP's features, so no question is charged for them.
     """
 
-    def __init__(self, settings: RetrieverSettings, executor: CachedExecutor, store: Store, tokens: int) -> None:
+    def __init__(
+        self, settings: RetrieverSettings, executor: CachedExecutor, store: Store, tokens: int
+    ) -> None:
         self._settings = settings
         self._executor = executor
         self._store = store
@@ -40,7 +45,12 @@ class CaptionRetriever:
 
     @cached_property
     def identity(self) -> str:
-        return content_key(self._weights.identity, self._executor.executor.identity, _CAPTION_PROMPT, self._tokens)
+        return content_key(
+            self._weights.identity, self._executor.executor.identity, _CAPTION_PROMPT, self._tokens
+        )
+
+    def check(self) -> None:
+        on_model_thread(lambda: self._encoder)
 
     def embed_pictures(self, pictures: Sequence[Picture]) -> Vectors:
         requests = [Request((("", picture),), _CAPTION_PROMPT, self._tokens) for picture in pictures]

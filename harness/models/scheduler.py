@@ -30,7 +30,9 @@ class Scheduler:
     """Not thread-safe: all of it runs on the model thread."""
 
     def __init__(self, vlm: SmolVLM, batch_size: int, prefix_cache_mb: int) -> None:
-        self.decoder = PackedDecoder(vlm.model.get_decoder(), vlm.model.get_output_embeddings(), prefix_cache_mb)
+        self.decoder = PackedDecoder(
+            vlm.model.get_decoder(), vlm.model.get_output_embeddings(), prefix_cache_mb
+        )
         self._vlm = vlm
         self._batch_size = batch_size
         self._shares_prefixes = prefix_cache_mb > 0

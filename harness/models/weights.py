@@ -70,7 +70,9 @@ class Weights:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            return getattr(transformers, auto_class).from_pretrained(self.name, revision=self.commit, **options)
+            return getattr(transformers, auto_class).from_pretrained(
+                self.name, revision=self.commit, **options
+            )
         except (OSError, ValueError) as error:
             raise _unusable(self.setting, self.name, error) from error
 

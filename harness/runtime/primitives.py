@@ -31,7 +31,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {}
 
 def primitive(method: F) -> F:
     """Let harness code call a method, with its arguments checked against the annotations."""
-    _PRIMITIVES[method.__name__] = validate_call(method, config=ConfigDict(allow_inf_nan=False))
+    _PRIMITIVES[method.__name__] = validate_call(config=ConfigDict(allow_inf_nan=False))(method)
     return method
 
 
@@ -47,6 +47,12 @@ class Session:
         question: str,
         options: Sequence[str],
     ) -> None:
+        self.context: dict[str, Any] = {
+            "question": question,
+            "options": list(options),
+            "n_frames": clip.n_frames,
+            "duration": clip.duration_s,
+        }
         self._services = services
         self._limits = limits
         self._max_frames = max_frames
@@ -102,12 +108,15 @@ class Session:
         frames: list[int | View],
         prompt: str | None,
         options: Annotated[list[str], Field(min_length=1, max_length=26)] | None,
+        role: str | None,
         max_tokens: Tokens | None,
         max_pixels: Pixels | None,
     ) -> dict[str, float]:
         options = options or self._options
         prompt = mc_prompt(self._question, options) if prompt is None else prompt
-        reply = self._call_executor(frames, prompt, max_tokens or self._limits.answer_tokens, max_pixels)
+        reply = self._call_executor(
+            frames, prompt, max_tokens or self._limits.answer_tokens, max_pixels, role
+        )
         if reply is None:
             return {}
         choice = read_choice(reply.text, options)
@@ -117,6 +126,12 @@ class Session:
         known = _probabilities(reply, choice, len(options))
         self.probabilities = known if options == self._options else {}
         return known or {letter: float(letter == choice) for letter in letters(len(options))}
+
+    @primitive
+    def read_choice(self, reply: str) -> str:
+        choice = read_choice(reply, self._options)
+        self.unreadable = choice is None
+        return choice or ""
 
     @primitive
     def ask(
@@ -150,7 +165,9 @@ class Session:
         return self._keep(self._label(frame), pixels.crop(whole, box, self._limits.max_pixels))
 
     @primitive
-    def zoom(self, frame: int, factor: Annotated[float, Field(ge=1)], center: tuple[float, float]) -> int | None:
+    def zoom(
+        self, frame: int, factor: Annotated[float, Field(ge=1)], center: tuple[float, float]
+    ) -> int | None:
         return self.crop(frame, pixels.zoom_box(factor, center))
 
     @primitive
@@ -198,7 +215,7 @@ class Session:
         prompt: str,
         max_tokens: int,
         max_pixels: int | None,
-        role: str | None = None,
+        role: str | None,
     ) -> Reply | None:
         room = self._limits.call_frames
         if self._max_frames is not None:
@@ -236,9 +253,10 @@ class Session:
         self.usage.analyze += 1
         return self._describe(frames, "thumbnails", pixels.thumbnails)
 
-    def _describe(self, frames: list[int], name: str, to_vectors: Callable[[list[Picture]], Vectors]) -> Vectors:
-        store = self._services.caches.features
-        return self._clip.describe(frames, self._limits.max_pixels, store, name, to_vectors)
+    def _describe(
+        self, frames: list[int], name: str, to_vectors: Callable[[list[Picture]], Vectors]
+    ) -> Vectors:
+        return self._clip.describe(frames, self._limits.max_pixels, self._services.features, name, to_vectors)
 
     def _spend_tool_call(self) -> bool:
         allowed = self.usage.tool_calls < self._limits.tool_calls

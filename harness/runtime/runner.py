@@ -1,5 +1,6 @@
 """A harness and a question go in; an answer and its cost come out."""
 
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ from harness.cache import Caches
 from harness.errors import RequestRefusedError
 from harness.replies import read_choice
 from harness.runtime.primitives import Session
-from harness.runtime.services import Models, Services
+from harness.runtime.services import Models, Services, build_services
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.settings import RuntimeSettings
 from harness.usage import Usage
@@ -37,33 +38,38 @@ class Outcome:
 class Runtime:
     """Owns the caches, the models and the sandbox. `run` may be called from many threads."""
 
-    def __init__(self, settings: RuntimeSettings, max_frames: int | None = None, models: Models | None = None):
+    def __init__(
+        self, settings: RuntimeSettings, max_frames: int | None = None, models: Models | None = None
+    ):
         self._settings = settings
         self._max_frames = max_frames
+        self._models = models or Models()
+        self._services: Services | None = None
+        self._lock = threading.Lock()
         with ExitStack() as stack:
-            caches = Caches(settings.cache)
-            stack.callback(caches.close)
-            self.videos = VideoLibrary(caches.frames)
+            self._caches = Caches(settings.cache)
+            stack.callback(self._caches.close)
+            self.videos = VideoLibrary(self._caches.frames)
             self._sandbox = Sandbox(settings.harness.cpu_s, settings.harness.memory_mb)
             stack.callback(self._sandbox.close)
-            self._services = Services(settings, caches, models or Models())
-            self.executor = self._services.executor.executor
-            stack.callback(self.executor.close)
             self._resources = stack.pop_all()
+
+    @property
+    def services(self) -> Services:
+        """The models, whose libraries are imported at first use."""
+        with self._lock:
+            if self._services is None:
+                self._services = build_services(self._settings, self._caches, self._models)
+                self._resources.callback(self._services.executor.executor.close)
+            return self._services
 
     def run(self, source: str, task: Task) -> Outcome:
         """Raises HarnessError where the harness is at fault, and InfrastructureError where it is not."""
         clip = self.videos.clip(task.video, task.end_s)
         limits = self._settings.harness
-        session = Session(self._services, limits, self._max_frames, clip, task.question, task.options)
-        context = {
-            "question": task.question,
-            "options": task.options,
-            "n_frames": clip.n_frames,
-            "duration": clip.duration_s,
-        }
+        session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
         try:
-            answer = self._sandbox.run(source, context, session.serve)
+            answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
             raise HarnessError("the executor refused one of its calls", str(error)) from None
         prediction = read_choice(answer, task.options)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.cache import Caches
+from harness.cache import Caches, Store
 from harness.models.detector import Detector, DetrDetector, NoDetector
 from harness.models.executor import CachedExecutor, Executor
 from harness.models.retriever import CaptionRetriever, Retriever
@@ -18,14 +18,20 @@ class Models:
     detector: Detector | None = None
 
 
+@dataclass(frozen=True)
 class Services:
-    def __init__(self, settings: RuntimeSettings, caches: Caches, given: Models) -> None:
-        self.caches = caches
-        self.executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
-        self.retriever = given.retriever or CaptionRetriever(
-            settings.retriever, self.executor, caches.features, settings.harness.note_tokens
-        )
-        self.detector = given.detector or _detector(settings, caches)
+    executor: CachedExecutor
+    retriever: Retriever
+    detector: Detector
+    features: Store
+
+
+def build_services(settings: RuntimeSettings, caches: Caches, given: Models) -> Services:
+    executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
+    retriever = given.retriever or CaptionRetriever(
+        settings.retriever, executor, caches.features, settings.harness.note_tokens
+    )
+    return Services(executor, retriever, given.detector or _detector(settings, caches), caches.features)
 
 
 def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:

@@ -60,18 +60,21 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
         return reply["value"]
 
     try:
-        answer = _load(job["source"]).answer(Context(call, **job["context"]))
+        answer = load(job["source"]).answer(Context(call, **job["context"]))
         if not isinstance(answer, str | None):
             raise TypeError(f"answer() returned {type(answer).__name__}; it must return an option's letter")
         channel.send({"answer": answer or ""})
     except BaseException as error:
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == _FILENAME]
-        channel.send({"crash": type(error).__name__, "line": lines[-1] if lines else 0, "text": str(error)[:500]})
+        channel.send(
+            {"crash": type(error).__name__, "line": lines[-1] if lines else 0, "text": str(error)[:500]}
+        )
 
 
-def _load(source: str) -> Harness:
+def load(source: str) -> Harness:
+    """Execute harness source in this process, and return an instance of its class."""
     module = sys.modules["candidate"] = types.ModuleType("candidate")
     exec(compile(source, _FILENAME, "exec", dont_inherit=True), vars(module))
-    (subclass,) = Harness.__subclasses__()
+    (subclass,) = (item for item in Harness.__subclasses__() if item in vars(module).values())
     return subclass()

@@ -18,9 +18,12 @@ from harness.sandbox.wire import Channel
 
 logger = logging.getLogger(__name__)
 
-_BOOTSTRAP = (
-    "import sys; sys.path += sys.argv[4:]; from harness.sandbox.child import serve; serve(*map(int, sys.argv[1:4]))"
-)
+_BOOTSTRAP = """
+import sys
+sys.path += sys.argv[4:]
+from harness.sandbox.child import serve
+serve(*map(int, sys.argv[1:4]))
+"""
 _MAX_MESSAGES = 20_000  # the child's CPU limit does not count the host's work on its behalf
 _SILENCE_PER_CPU_S = 30  # a blocked fork uses no CPU time; a busy machine must not look like one
 

@@ -38,7 +38,7 @@ class Channel:
         self._lines = connection.makefile("rb")
 
     def send(self, message: object) -> None:
-        self._connection.sendall(json.dumps(message, default=_plain).encode() + b"\n")
+        self._connection.sendall(encode(message) + b"\n")
 
     def receive(self) -> Any:
         """The next message. Raises EOFError if the other end is gone, ValueError if it is no message."""
@@ -50,6 +50,11 @@ class Channel:
     def close(self) -> None:
         self._lines.close()
         self._connection.close()
+
+
+def encode(message: object) -> bytes:
+    """JSON, in which any iterable is a list."""
+    return json.dumps(message, default=_plain).encode()
 
 
 def _plain(value: Any) -> object:

@@ -3,7 +3,15 @@
 import re
 from pathlib import Path
 
-SEEDS = ("uniform", "clip_topk", "reflect_loop", "tool_survey", "debate_pair", "memo_multiturn", "dense_uniform")
+SEEDS = (
+    "uniform",
+    "clip_topk",
+    "reflect_loop",
+    "tool_survey",
+    "debate_pair",
+    "memo_multiturn",
+    "dense_uniform",
+)
 SIMPLE_SEEDS = ("uniform", "clip_topk")  # one call each, so their cost can be set to any champion's
 
 

@@ -9,7 +9,7 @@ class MemoMultiturn(Harness):
     def answer(self, ctx: Context) -> str:
         longest = sorted(ctx.tools.shots(), key=len, reverse=True)[: min(8, max(1, self.frame_budget // 2))]
         for keyframe in sorted(shot[len(shot) // 2] for shot in longest):
-            note = ctx.ask_vlm("Describe this image in one short sentence.", [keyframe])
+            note = ctx.ask_vlm("What does this image show? Answer in a few words.", [keyframe])
             ctx.memory.note(f"At {ctx.time_of(keyframe):.0f} s: {note[:100]}")
         prompt = f"{ctx.memory.digest()}\n{ctx.mc_prompt()}"
         scores = ctx.vlm_scores(ctx.uniform_indices(self.frame_budget), prompt)

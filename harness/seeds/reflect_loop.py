@@ -10,7 +10,9 @@ class ReflectLoop(Harness):
         frames = sorted(ctx.retrieve(" ".join([ctx.question, *ctx.options]), self.frame_budget))
         letter = ctx.vlm_answer(frames)
         for _ in range(2):
-            reminder = f"You answered {letter or 'nothing'} before. Check the frames; change it if it is wrong."
+            reminder = (
+                f"You answered {letter or 'nothing'} before. Check the frames; change it if it is wrong."
+            )
             revised = ctx.vlm_answer(frames, f"{reminder}\n{ctx.mc_prompt()}")
             if revised in ("", letter):
                 break

@@ -73,7 +73,9 @@ class Clip:
         distinct = sorted(set(wanted))
         size = fit(self._video.index.width, self._video.index.height, max_pixels)
         stem = content_key(self._video.digest, size, JPEG_QUALITY)
-        jpegs = self._store.map(distinct, lambda frame: f"{stem}/{frame}", lambda new: self._decode(new, size))
+        jpegs = self._store.map(
+            distinct, lambda frame: f"{stem}/{frame}", lambda new: self._decode(new, size)
+        )
         pictures = dict(zip(distinct, map(Picture, jpegs), strict=True))
         return [pictures[frame] for frame in wanted]
 
@@ -122,7 +124,9 @@ class VideoLibrary:
             stamp = content_key(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             record = json.loads(self._store.get(stamp, lambda: _scan(path)))
         except OSError as error:
-            raise VideoError(f"it cannot be read ({error.strerror}). Check the file's permissions.") from error
+            raise VideoError(
+                f"It cannot be read ({error.strerror}). Check the file's permissions."
+            ) from error
         return Video(path, record["digest"], pyav.VideoIndex(**record["index"]))
 
 

@@ -1,0 +1,88 @@
+"""A dry run: the real primitives and counters on a made-up clip and stub models, to learn what code costs."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from harness.cache import Store
+from harness.context import Context
+from harness.models.detector import Found
+from harness.models.executor import CachedExecutor, Reply, Request
+from harness.runtime.primitives import Session
+from harness.runtime.services import Services
+from harness.sandbox.child import load
+from harness.sandbox.wire import encode
+from harness.settings import HarnessSettings
+from harness.usage import Usage
+from harness.video.clip import Clip, Vectors, Video
+from harness.video.picture import Picture
+from harness.video.pyav import VideoIndex
+
+_SECONDS = 300
+_SHOT_S = 5
+
+
+def dry_run(source: str, limits: HarnessSettings, confidence: float) -> Usage:
+    """The cost of one question on which the model gives its first option that probability.
+
+    The source runs in this process, unconfined: it must be the project's own.
+    """
+    models = _StubModels(confidence)
+    services = Services(CachedExecutor(models, Store()), models, models, Store())
+    session = Session(services, limits, None, _StubClip(), "What is there?", ["one", "two", "three", "four"])
+
+    def call(name: str, **arguments: object) -> Any:
+        return json.loads(encode(session.serve(name, json.loads(encode(arguments)))))
+
+    load(source).answer(Context(call, **session.context))
+    return session.usage
+
+
+class _StubClip(Clip):
+    """A frame a second, in shots of one colour each."""
+
+    def __init__(self) -> None:
+        index = VideoIndex(8, 8, [float(second) for second in range(_SECONDS)], _SECONDS, 0, False, [], [])
+        super().__init__(Video(Path(), "", index), None, Store())
+
+    def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:
+        return [_card(frame // _SHOT_S) for frame in frames]
+
+
+@cache
+def _card(shot: int) -> Picture:
+    return Picture.of(Image.new("RGB", (8, 8), random.Random(shot).randrange(2**24)))
+
+
+class _StubModels:
+    """An executor, a retriever and a detector."""
+
+    identity = "stub"
+
+    def __init__(self, confidence: float) -> None:
+        self._letters = {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
+        self._rng = np.random.default_rng(0)
+
+    def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
+        return [Reply("A", self._letters) for _ in requests]
+
+    def embed_pictures(self, pictures: Sequence[object]) -> Vectors:
+        return self._rng.standard_normal((len(pictures), 4), np.float32)
+
+    def embed_texts(self, texts: Sequence[str]) -> Vectors:
+        return self.embed_pictures(texts)
+
+    def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
+        return [[Found(labels[0], 0.9, (0.2, 0.2, 0.6, 0.6))] for _ in pictures]
+
+    def check(self) -> None:
+        """A stub is always there."""
+
+    def close(self) -> None:
+        """A stub holds nothing."""
