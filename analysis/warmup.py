@@ -1,0 +1,94 @@
+"""The warm-up report: what the candidates so far say of each family of mechanisms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from statistics import fmean, median
+
+import numpy as np
+from scipy import stats
+
+from analysis.verdicts import Scores, verdict
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One scored harness."""
+
+    name: str
+    scores: Scores
+    usage: Mapping[str, float]  # only the families that it uses
+    mean_frames: float
+    is_seed: bool
+    stderr_pp: float | None  # of its verdict; None for seeds and clones
+    removal_from: str | None  # its parent, if the audit found it to be a removal
+
+
+@dataclass(frozen=True)
+class Rung:
+    """Two seeds, the richer of which uses all the other's families and more."""
+
+    plainer: str
+    richer: str
+    gain_pp: float
+
+
+@dataclass(frozen=True)
+class FamilyEvidence:
+    """None stands for missing evidence, never zero."""
+
+    importance_pp: float | None  # the mean verdict of removals against their parents: negative if it helps
+    removals: int
+    dose_response: float | None  # Spearman's ρ of usage and score; observational, so it flags and never ranks
+    usage_share: float
+    oracle_union_gain_pp: float | None  # questions that only its users get right
+    ladder: list[Rung]
+
+
+@dataclass(frozen=True)
+class WarmReport:
+    families: dict[str, FamilyEvidence]
+    frames_range: tuple[float, float]
+    median_stderr_pp: float | None
+
+
+def warm_report(observations: Sequence[Observation], families: Sequence[str]) -> WarmReport:
+    frames = [one.mean_frames for one in observations]
+    stderrs = [one.stderr_pp for one in observations if one.stderr_pp is not None]
+    evidence = {family: _evidence(observations, family) for family in families}
+    return WarmReport(evidence, (min(frames), max(frames)), median(stderrs) if stderrs else None)
+
+
+def _evidence(observations: Sequence[Observation], family: str) -> FamilyEvidence:
+    users = {one.name: one for one in observations if family in one.usage}
+    others = [one for one in observations if family not in one.usage]
+    removals = [
+        verdict(users[one.removal_from].scores, one.scores).gain_pp
+        for one in others
+        if one.removal_from in users
+    ]
+    ladder = [
+        Rung(plainer.name, richer.name, verdict(plainer.scores, richer.scores).gain_pp)
+        for plainer, richer in permutations([one for one in observations if one.is_seed], 2)
+        if set(plainer.usage) < set(richer.usage) and family in set(richer.usage) - set(plainer.usage)
+    ]
+    return FamilyEvidence(
+        importance_pp=fmean(removals) if removals else None,
+        removals=len(removals),
+        dose_response=_dose_response(observations, family),
+        usage_share=len(users) / len(observations),
+        oracle_union_gain_pp=_oracle(observations) - _oracle(others) if users and others else None,
+        ladder=ladder,
+    )
+
+
+def _dose_response(observations: Sequence[Observation], family: str) -> float | None:
+    doses = [one.usage.get(family, 0) for one in observations]
+    scores = [fmean(one.scores) for one in observations]
+    if len(doses) < 3 or len(set(doses)) == 1 or len(set(scores)) == 1:
+        return None
+    return float(stats.spearmanr(doses, scores).statistic)
+
+
+def _oracle(observations: Sequence[Observation]) -> float:
+    return 100 * float(np.max([one.scores for one in observations], axis=0).mean())
