@@ -1,0 +1,108 @@
+"""COMPOSE: one edit of H0 for each axis, and a cell for every combination of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import combinations
+
+import numpy as np
+
+from analysis.lattice import cells_of, factorial_contrast, interaction
+from stages.loop import Search
+from stages.merging import merge
+from stages.protocols import Brief, Edit
+from stages.race import Finisher
+from stages.records import Candidate, Proposal, ranked
+
+_SHRINKS = 2  # times that an edit is sent back because it collides
+
+
+def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) -> list[Candidate]:
+    """The cells that could be built."""
+    axes = dict(zip("abc", finishers, strict=False))
+    edits: dict[str, Edit] = {}
+    for letter, finisher in axes.items():
+        if edit := _distil(search, finisher.branch.brief("compose", 1), list(edits.values())):
+            edits[letter] = edit
+
+    proposals, unbuilt = {}, {}
+    for cell in cells_of("".join(axes))[1:]:
+        if any(letter not in edits for letter in cell):
+            unbuilt[cell] = "the proposer found no edit for one of its axes"
+        elif proposal := _build(cell, edits, axes, backbone):
+            proposals[cell] = proposal
+        else:
+            unbuilt[cell] = "its edits change the same lines"
+    candidates = search.try_out(
+        list(proposals.values()), Brief("compose", [backbone], [backbone.name], backbone)
+    )
+    cells = {"": backbone, **dict(zip(proposals, candidates, strict=True))}
+    search.ledger.report("compose", {**_lattice_report(cells, axes), "unbuilt": unbuilt})
+    return candidates
+
+
+def _distil(search: Search, brief: Brief, settled: Sequence[Edit]) -> Edit | None:
+    """An edit that fits beside the settled ones or, failing that, the last one offered."""
+    edit = search.proposer.distil(brief, [])
+    for _ in range(_SHRINKS):
+        if edit is None or not any(
+            collide(brief.reference, edit.proposal.source, other) for other in settled
+        ):
+            break
+        edit = search.proposer.distil(brief, settled) or edit
+    return edit
+
+
+def collide(backbone: Candidate, source: str, other: Edit) -> bool:
+    return merge(backbone.proposal.source, [other.proposal.source, source]) is None
+
+
+def _build(
+    cell: str, edits: Mapping[str, Edit], axes: Mapping[str, Finisher], backbone: Candidate
+) -> Proposal | None:
+    parts = [edits[letter] for letter in cell]
+    source = merge(backbone.proposal.source, [edit.proposal.source for edit in parts])
+    if source is None:
+        return None
+    origins = (
+        f"{axes[letter].branch.name} from {', '.join(edits[letter].drawn_from) or 'its charter'}"
+        for letter in cell
+    )
+    hypothesis = (
+        f"{' with '.join(origins)} should move the score by {sum(e.expected_pp for e in parts):+.1f} points"
+    )
+    if len(cell) > 1:
+        sources = [
+            [c for c in ranked(axes[k].branch.candidates) if c.name in edits[k].drawn_from] for k in cell
+        ]
+        hypothesis += f", and their interaction should be {_expected_sign(backbone, sources)}"
+    before = set(backbone.proposal.mechanisms)
+    afters = [set(edit.proposal.mechanisms) for edit in parts]
+    mechanisms = before.intersection(*afters) | (set().union(*afters) - before)
+    return Proposal(f"cell_{cell}", source, backbone.name, hypothesis + ".", tuple(sorted(mechanisms)))
+
+
+def _expected_sign(backbone: Candidate, sources: Sequence[Sequence[Candidate]]) -> str:
+    """A question that two edits both fix, or both break, can flip only once."""
+    flips = [np.subtract(best_first[0].scores, backbone.scores) for best_first in sources if best_first]
+    overlap = sum(one[one == other].sum() for one, other in combinations(flips, 2))
+    return "negative" if overlap > 0 else "positive" if overlap < 0 else "nil"
+
+
+def _lattice_report(cells: Mapping[str, Candidate], axes: Mapping[str, Finisher]) -> dict[str, object]:
+    scored = {cell: candidate for cell, candidate in cells.items() if not candidate.failed}
+    letters = "".join(axes)
+    percents = {cell: candidate.score for cell, candidate in scored.items()}
+    scores = {cell: candidate.scores for cell, candidate in scored.items()}
+    admitted = "".join(letter for letter, finisher in axes.items() if finisher.admitted)
+    prefixes = [admitted[:size] for size in range(len(admitted) + 1)]
+    return {
+        "edits": {letter: finisher.branch.name for letter, finisher in axes.items()},
+        "cells": {
+            cell: {"candidate": c.name, **asdict(c.verdict)}
+            for cell, c in scored.items()
+            if cell and c.verdict
+        },
+        "factorial": {named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
+        "interactions": {named: interaction(scores, named) for named in cells_of(letters) if len(named) > 1},
+        "gate_pick": ranked(scored[prefix] for prefix in prefixes if prefix in scored)[0].name,
+    }

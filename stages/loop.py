@@ -1,0 +1,91 @@
+"""The one loop that every stage runs: propose, check, evaluate, record."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from analysis.verdicts import verdict
+from harness.guard import violations
+from stages.plan import Plan
+from stages.protocols import Batch, Brief, Evaluator, Ledger, Proposer, Status
+from stages.records import Candidate, Evaluation, Proposal, ranked
+from stages.slots import audit
+
+
+@dataclass
+class Search:
+    """What the stages share."""
+
+    proposer: Proposer
+    evaluator: Evaluator
+    ledger: Ledger
+    plan: Plan
+    seed: int
+    seeds: list[Candidate] = field(default_factory=list)
+    evolved: list[Candidate] = field(default_factory=list)
+
+    def score_seeds(self, proposals: Sequence[Proposal]) -> None:
+        names = [proposal.name for proposal in proposals]
+        self.ledger.announce(Status("seed", None, names, None, self.plan.total + len(names)))
+        for proposal, evaluation in zip(proposals, self._evaluate(proposals), strict=True):
+            self.seeds.append(Candidate(proposal, evaluation, "seed"))
+            self.ledger.record(self.seeds[-1])
+
+    def run_round(self, brief: Brief) -> list[Candidate]:
+        return self.try_out(self.proposer.propose(brief)[: len(brief.slots)], brief)
+
+    def try_out(self, proposals: Sequence[Proposal], brief: Brief) -> list[Candidate]:
+        """Check proposals, evaluate together those that pass, and record them all."""
+        proposals = [self._numbered(proposal, offset) for offset, proposal in enumerate(proposals, 1)]
+        self._announce(proposals, brief)
+        rejections = {proposal: _rejection(proposal, brief) for proposal in proposals}
+        accepted = [proposal for proposal in proposals if not rejections[proposal]]
+        evaluations = dict(zip(accepted, self._evaluate(accepted), strict=True))
+        candidates = [
+            _judge(proposal, evaluations.get(proposal) or Evaluation(failure=rejections[proposal]), brief)
+            for proposal in proposals
+        ]
+        for candidate in candidates:
+            self.evolved.append(candidate)
+            self.ledger.record(candidate)
+        return candidates
+
+    def _evaluate(self, proposals: Sequence[Proposal]) -> list[Evaluation]:
+        question_ids = self.evaluator.question_ids
+        return self.evaluator.evaluate([Batch(proposal.source, question_ids) for proposal in proposals])
+
+    def _numbered(self, proposal: Proposal, offset: int) -> Proposal:
+        slug = re.sub(r"[^\w.+-]+", "_", proposal.name)[:48]
+        return replace(proposal, name=f"{len(self.evolved) + offset:03}-{slug}")
+
+    def _announce(self, proposals: Sequence[Proposal], brief: Brief) -> None:
+        axis = brief.charter.axis.name if brief.charter else None
+        champion = ranked([brief.reference, *self.seeds])[0]
+        left = max(self.plan.total - len(self.evolved), len(proposals))
+        self.ledger.announce(
+            Status(brief.stage, axis, [proposal.name for proposal in proposals], champion, left)
+        )
+
+
+def _rejection(proposal: Proposal, brief: Brief) -> str | None:
+    if proposal.parent not in brief.parents:
+        return "its parent is not one that this stage allows"
+    problems = violations(proposal.source)
+    return f"the leak guard rejected it: {'; '.join(problems)}" if problems else None
+
+
+def _judge(proposal: Proposal, evaluation: Evaluation, brief: Brief) -> Candidate:
+    """Add what the traces show: the verdict, the audited slot and the on-axis test."""
+    axis = brief.charter.axis if brief.charter else None
+    candidate = Candidate(
+        proposal, evaluation, brief.stage, axis.name if axis else None, brief.reference.name
+    )
+    if candidate.failed:
+        return candidate
+    parent = next(other for other in brief.archive if other.name == proposal.parent)
+    return replace(
+        candidate,
+        verdict=verdict(brief.reference.scores, candidate.scores),
+        slot=audit(parent.usage, candidate.usage) if brief.stage == "warm" else None,
+        off_axis=axis.objection(brief.reference.usage, candidate.usage) if axis else None,
+    )

@@ -1,0 +1,65 @@
+"""Three-way merge of edits to one source. Each edit's lines appear in the result byte for byte."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import NamedTuple
+
+_DEFINITION = re.compile(r"(?:def|class) (\w+)")
+
+
+class _Hunk(NamedTuple):
+    start: int  # the base's lines from start to stop give way to `lines`
+    stop: int
+    lines: tuple[str, ...]
+
+
+def merge(base: str, edited: Sequence[str]) -> str | None:
+    """The base with every version's changes; None if two of them change the same line differently.
+
+    Lines that two versions insert at the same place are both kept, in the order of the versions.
+    """
+    distinct = dict.fromkeys(hunk for version in edited for hunk in _hunks(base, version))
+    hunks = sorted(distinct, key=lambda hunk: (hunk.start, hunk.stop))
+    if any(later.start < earlier.stop for earlier, later in pairwise(hunks)):
+        return None
+    lines = _lines(base)
+    for hunk in reversed(hunks):
+        lines[hunk.start : hunk.stop] = hunk.lines
+    return "".join(lines)
+
+
+def added_lines(base: str, edited: str) -> int:
+    """How many lines of code are new or changed."""
+    return sum(bool(line.strip()) for hunk in _hunks(base, edited) for line in hunk.lines)
+
+
+def _hunks(base: str, edited: str) -> list[_Hunk]:
+    lines = _lines(edited)
+    matcher = SequenceMatcher(None, _in_context(_lines(base)), _in_context(lines), autojunk=False)
+    return [
+        _Hunk(start, stop, tuple(lines[first:last]))
+        for tag, start, stop, first, last in matcher.get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _lines(source: str) -> list[str]:
+    return [line + "\n" for line in source.removesuffix("\n").split("\n")]
+
+
+def _in_context(lines: Sequence[str]) -> list[tuple[str, str]]:
+    """Pair each line with its top-level definition, which also owns the blank lines above it.
+
+    Otherwise a new function would be matched with an old one wherever they share a line.
+    """
+    owners: list[str] = []
+    for number, line in enumerate(lines):
+        if definition := _DEFINITION.match(line):
+            while number and not lines[number - 1].strip():
+                number -= 1
+            owners[number:] = [definition[1]] * (len(owners) - number + 1)
+        else:
+            owners.append(owners[-1] if owners else "")
+    return list(zip(owners, lines, strict=True))

@@ -1,0 +1,1 @@
+"""Proposers write harnesses, and never answer questions."""

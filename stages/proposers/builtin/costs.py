@@ -1,0 +1,57 @@
+"""What a recipe would cost, from a dry run of its source."""
+
+from harness.runtime.dry import dry_run
+from harness.settings import HarnessSettings
+from harness.usage import Usage
+from stages.proposers.builtin.recipe import Part, Recipe
+
+_SURE, _UNSURE = 0.9, 0.4
+_COUNT = 8
+
+
+class Costs:
+    def __init__(self, limits: HarnessSettings, max_frames: int | None, *, detection: bool) -> None:
+        self._limits = limits
+        self._max_frames = max_frames or limits.call_frames * limits.calls
+        self._detection = detection
+        # Budgets would cut a recipe short, and hide that it overruns them.
+        self._unlimited = limits.model_copy(update=dict.fromkeys(("calls", "tool_calls", "renders"), 10_000))
+        self._runs: dict[Recipe, list[Usage]] = {}
+        self._means: dict[Recipe, Usage] = {}
+
+    def usage(self, recipe: Recipe) -> Usage:
+        """The mean of a question on which the model is sure and one on which it is not."""
+        if recipe not in self._means:
+            self._means[recipe] = Usage.mean(self._dry_runs(recipe))
+        return self._means[recipe]
+
+    def families(self, part: Part) -> set[str]:
+        return set(self._alone(part).families)
+
+    def estimated_frames(self, recipe: Recipe) -> float:
+        """From each part's cost on its own, which spares a dry run for each of a thousand options."""
+        return recipe.count * max(
+            0.25, 1 + sum(self._alone(part).frames / _COUNT - 1 for part in recipe.parts)
+        )
+
+    def affordable(self, recipe: Recipe) -> bool:
+        """Whether it keeps within every budget, and uses no detector that is not there."""
+        limits = self._limits
+        return recipe.count <= limits.call_frames and all(
+            usage.frames <= self._max_frames
+            and usage.calls <= limits.calls
+            and usage.tool_calls <= limits.tool_calls
+            and usage.render <= limits.renders
+            and (self._detection or not usage.perceive)
+            for usage in self._dry_runs(recipe)
+        )
+
+    def _alone(self, part: Part) -> Usage:
+        return self.usage(Recipe(_COUNT).with_part(part))
+
+    def _dry_runs(self, recipe: Recipe) -> list[Usage]:
+        if recipe not in self._runs:
+            self._runs[recipe] = [
+                dry_run(recipe.source(), self._unlimited, share) for share in (_SURE, _UNSURE)
+            ]
+        return self._runs[recipe]

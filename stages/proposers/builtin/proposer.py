@@ -1,0 +1,217 @@
+"""Choosing among the possible edits, from nothing but what the brief holds."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import log2
+
+import numpy as np
+
+from harness.settings import HarnessSettings
+from stages.axes import Axis, Charter
+from stages.compose import collide
+from stages.proposers.builtin import moves
+from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
+from stages.proposers.builtin.costs import Costs
+from stages.proposers.builtin.moves import Move
+from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
+from stages.protocols import Brief, Edit, Nomination
+from stages.records import Candidate, Proposal, ranked
+from stages.slots import Slot, audit
+
+WORDING = Axis("wording", "how the question is put, with the same frames and calls", (), needs_family=False)
+
+_PARENTS = 3  # the best few are built on
+_DONORS = 8
+_BOLDNESS = {"warm": 0.7, "probe": 0.5, "race": 0.5, "merge": 0.3}  # the share of the doubt that is explored
+_PRICE_OF_DOUBLING = 0.25  # of the archive's spread: more frames must earn more than a cheaper edit
+
+
+@dataclass(frozen=True)
+class Option:
+    parent: Candidate
+    move: Move
+
+    def proposal(self, purpose: str) -> Proposal:
+        recipe, hypothesis = self.move.result, f"{self.move.action} {purpose}."
+        return Proposal(
+            self.move.name, recipe.source(), self.parent.name, hypothesis, tuple(sorted(recipe.names))
+        )
+
+
+class BuiltinProposer:
+    """It remembers nothing between calls, so one branch learns nothing of another."""
+
+    def __init__(
+        self, limits: HarnessSettings, max_frames: int | None, *, detection: bool, seed: int
+    ) -> None:
+        self._costs = Costs(limits, max_frames, detection=detection)
+        self._default_frames = limits.frames
+        self._seed = seed
+
+    def propose(self, brief: Brief) -> list[Proposal]:
+        recipes, beliefs = self._study(brief.archive)
+        tried = {self._recipe(c) for c in brief.archive if c.stage != "seed"} | set(recipes.values())
+        axis = brief.charter.axis if brief.charter else None
+        rng = np.random.default_rng(
+            [self._seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
+        )
+        parents = [candidate for candidate in recipes if candidate.name in brief.parents]
+        proposals = []
+        for slot in brief.slots:
+            effects = beliefs.draw(rng, _BOLDNESS[brief.stage])
+            if slot.kind != "free":
+                parent = next(candidate for candidate in parents if candidate.name == slot.parent)
+                options = self._for_slot(slot, parent, recipes[parent], effects)
+            elif axis:
+                options = self._on_axis(axis, brief.reference, parents, recipes, effects)
+            else:
+                options = self._free(
+                    parents[:_PARENTS], recipes, effects, _PRICE_OF_DOUBLING * beliefs.spread_pp
+                )
+            # A removal that repeats a harness is still the contrast that was asked for, and costs nothing.
+            if option := _first_new(options, set() if slot.kind == "removal" else tried):
+                tried.add(option.move.result)
+                purpose = "should raise the score" if slot.kind == "free" else "shows what that is worth"
+                proposals.append(option.proposal(purpose))
+        return proposals
+
+    def nominate(self, nomination: Nomination) -> list[Charter]:
+        recipes, beliefs = self._study(nomination.pool)
+        backbone = nomination.pool[0]
+        charters = []
+        for axis in [*nomination.templates, *[WORDING] * nomination.room_for_free_form]:
+            first = next(self._on_axis(axis, backbone, [backbone], recipes, beliefs.mean), None)
+            gain = _gain(beliefs.mean, recipes[backbone], first.move.result) if first else 0.0
+            first_edit = first.move.action if first else "None fits the backbone and the budgets"
+            refutation = "Its candidates score no better than the backbone on average."
+            charters.append(
+                Charter(axis, axis.covers, _rationale(axis, nomination), first_edit, refutation, gain)
+            )
+        return charters
+
+    def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
+        """The single move that the branch's evidence favours, of those that its candidates made."""
+        if brief.charter is None:
+            return None
+        recipes, beliefs = self._study(brief.archive)
+        backbone, base = brief.reference, recipes[brief.reference]
+        edits = []
+        for option in self._on_axis(brief.charter.axis, backbone, [backbone], recipes, beliefs.mean):
+            result = option.move.result
+            if not any(collide(backbone, result.source(), other) for other in avoid):
+                sources = [
+                    c.name for c, recipe in recipes.items() if c.axis and _shares(recipe, base, result)
+                ]
+                proposal = option.proposal("carries the branch's mechanism")
+                edits.append(Edit(proposal, sources, _gain(beliefs.mean, base, result)))
+        return next((edit for edit in edits if edit.drawn_from), edits[0] if edits else None)
+
+    def _recipe(self, candidate: Candidate) -> Recipe | None:
+        if candidate.stage != "seed" and (recipe := parse(candidate.proposal.source)):
+            return recipe
+        return None if candidate.failed else nearest_recipe(candidate.usage, self._default_frames)
+
+    def _study(self, archive: Sequence[Candidate]) -> tuple[dict[Candidate, Recipe], Beliefs]:
+        """The scored candidates' recipes, best first, and what their scores say."""
+        recipes = {candidate: recipe for candidate in ranked(archive) if (recipe := self._recipe(candidate))}
+        # A repeat of a recipe has the same answers, so it is no further evidence.
+        return recipes, Beliefs(list({recipe: candidate for candidate, recipe in recipes.items()}.items()))
+
+    def _free(
+        self, parents: Sequence[Candidate], recipes: dict[Candidate, Recipe], effects: Vector, price_pp: float
+    ) -> Iterator[Option]:
+        options = []
+        for parent in parents:
+            recipe = recipes[parent]
+            changes = [*moves.additions(recipe), *moves.removals(recipe)]
+            changes += [
+                moves.combination(recipe, recipes[donor], donor.name) for donor in list(recipes)[:_DONORS]
+            ]
+            for change in changes:
+                if set(change.result.names) != set(recipe.names):
+                    resized = [moves.then(change, resizing) for resizing in moves.resizings(change.result)]
+                    options += [Option(parent, move) for move in (change, *resized)]
+
+        def price(option: Option) -> float:
+            return price_pp * log2(max(self._costs.estimated_frames(option.move.result), 1))
+
+        return self._best_first(options, lambda option: _promise(option, recipes, effects) - price(option))
+
+    def _on_axis(
+        self,
+        axis: Axis,
+        backbone: Candidate,
+        parents: Sequence[Candidate],
+        recipes: dict[Candidate, Recipe],
+        effects: Vector,
+    ) -> Iterator[Option]:
+        options = [
+            Option(parent, move)
+            for parent in parents
+            if not parent.off_axis
+            for move in moves.single_moves(recipes[parent])
+            if move.axis == axis.name
+        ]
+        for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
+            if not axis.objection(
+                self._costs.usage(recipes[backbone]), self._costs.usage(option.move.result)
+            ):
+                yield option
+
+    def _for_slot(self, slot: Slot, parent: Candidate, recipe: Recipe, effects: Vector) -> Iterator[Option]:
+        if slot.kind == "removal":
+            result = recipe
+            for part in recipe.parts:
+                if slot.family in self._costs.families(part):
+                    result = result.without(part)
+            return iter(
+                [Option(parent, Move(result, f"no_{slot.family}", f"Removing all use of {slot.family}"))]
+            )
+
+        def merit(option: Option) -> tuple[bool, float]:
+            audited = audit(self._costs.usage(recipe), self._costs.usage(option.move.result))
+            return audited == "intensity", predicted(effects, option.move.result)
+
+        changes = [*moves.resizings(recipe), *moves.retunings(recipe)]
+        return self._best_first([Option(parent, move) for move in changes], merit)
+
+    def _best_first(
+        self, options: Iterable[Option], merit: Callable[[Option], float | tuple[bool, float]]
+    ) -> Iterator[Option]:
+        ordered = sorted(options, key=merit, reverse=True)
+        return (option for option in ordered if self._costs.affordable(option.move.result))
+
+
+def _first_new(options: Iterator[Option], tried: set[Recipe | None]) -> Option | None:
+    return next((option for option in options if option.move.result not in tried), None)
+
+
+def _gain(effects: Vector, before: Recipe, after: Recipe) -> float:
+    return predicted(effects, after) - predicted(effects, before)
+
+
+def _promise(option: Option, recipes: dict[Candidate, Recipe], effects: Vector) -> float:
+    """The predicted score, with half of what the model leaves unexplained in the parent's."""
+    unexplained = option.parent.score - predicted(effects, recipes[option.parent])
+    return predicted(effects, option.move.result) + unexplained / 2
+
+
+def _shares(recipe: Recipe, base: Recipe, edited: Recipe) -> bool:
+    """Whether a recipe has made the change that leads from `base` to `edited`."""
+    added, dropped = set(edited.parts) - set(base.parts), set(base.parts) - set(edited.parts)
+    same_count = edited.count in (base.count, recipe.count)
+    return same_count and added <= set(recipe.parts) and not dropped & set(recipe.parts)
+
+
+def _rationale(axis: Axis, nomination: Nomination) -> str:
+    facts = []
+    for family in axis.families:
+        evidence = nomination.report.families[family]
+        if evidence.importance_pp is not None:
+            facts.append(f"removing {family} moved the score by {evidence.importance_pp:+.1f} points")
+        if evidence.ladder:
+            facts.append(
+                f"seeds gain up to {max(r.gain_pp for r in evidence.ladder):+.1f} points with {family}"
+            )
+    return f"In the warm-up, {' and '.join(facts)}." if facts else "The warm-up did not test it."

@@ -1,0 +1,89 @@
+"""What the search is handed: an evaluator, a ledger and a proposer."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from analysis.warmup import WarmReport
+from stages.axes import Axis, Charter
+from stages.records import Candidate, Evaluation, Proposal, Stage
+from stages.slots import Slot
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: str
+    question_ids: Sequence[str]
+
+
+class Evaluator(Protocol):
+    @property
+    def question_ids(self) -> Sequence[str]:
+        """Opaque ids of the validation questions. There is no way to name a held-out one."""
+
+    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]: ...
+
+
+@dataclass(frozen=True)
+class Status:
+    """A round that is about to be evaluated."""
+
+    stage: Stage
+    axis: str | None
+    names: Sequence[str]
+    champion: Candidate | None
+    candidates_left: int  # at most, this round's included
+
+
+class Ledger(Protocol):
+    def section(self, stage: Stage) -> AbstractContextManager[None]:
+        """Hold what is recorded inside. The probe's section goes on through the race."""
+
+    def announce(self, status: Status) -> None: ...
+
+    def record(self, candidate: Candidate) -> None: ...
+
+    def report(self, name: str, content: object) -> None:
+        """Keep a dataclass, or lists and dicts of them."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Everything that a proposer may know for one call."""
+
+    stage: Stage
+    archive: Sequence[Candidate]  # what it may read
+    parents: Sequence[str]  # those that a proposal may descend from
+    reference: Candidate  # what verdicts are against: the champion, or H0 in a branch
+    slots: Sequence[Slot] = ()
+    charter: Charter | None = None
+
+
+@dataclass(frozen=True)
+class Nomination:
+    """A request for a charter for each template and, if there is room, one free-form axis."""
+
+    report: WarmReport
+    pool: Sequence[Candidate]  # H0 first
+    templates: Sequence[Axis]
+    room_for_free_form: bool
+
+
+@dataclass(frozen=True)
+class Edit:
+    """H0 with the smallest change that carries a branch's mechanism."""
+
+    proposal: Proposal
+    drawn_from: Sequence[str]  # the branch's candidates
+    expected_pp: float
+
+
+class Proposer(Protocol):
+    def propose(self, brief: Brief) -> list[Proposal]:
+        """At most one proposal for each slot."""
+
+    def nominate(self, nomination: Nomination) -> list[Charter]: ...
+
+    def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
+        """One edit of the brief's reference. `avoid` holds edits whose lines it must leave alone."""

@@ -1,0 +1,81 @@
+"""Candidates, and all that the search knows of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import Literal
+
+from analysis.verdicts import Verdict
+from harness.usage import Usage
+
+Stage = Literal["seed", "warm", "probe", "race", "compose", "merge"]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    name: str
+    source: str
+    parent: str | None = None  # a candidate's name
+    hypothesis: str = ""
+    mechanisms: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Blindfolded feedback: a score from 0 to 1 and the counters, by opaque question id."""
+
+    scores: Mapping[str, float] = field(default_factory=dict)
+    usages: Mapping[str, Usage] = field(default_factory=dict)
+    failure: str | None = None  # never the text of an exception, which can quote a question
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A proposal that has been evaluated. Its name is unique in the search."""
+
+    proposal: Proposal
+    evaluation: Evaluation
+    stage: Stage
+    axis: str | None = None
+    reference: str | None = None  # the candidate that the verdict is against
+    verdict: Verdict | None = None
+    slot: str | None = None  # in the warm-up, what its traces show it to be: free, removal or intensity
+    off_axis: str | None = None  # in a branch, why it fails the axis's test
+
+    @property
+    def name(self) -> str:
+        return self.proposal.name
+
+    @property
+    def failed(self) -> bool:
+        return self.evaluation.failure is not None
+
+    @cached_property
+    def scores(self) -> list[float]:
+        """In the same order for every candidate."""
+        return [score for _, score in sorted(self.evaluation.scores.items())]
+
+    @cached_property
+    def score(self) -> float:
+        """In percent."""
+        return 100 * fmean(self.scores)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage.mean(list(self.evaluation.usages.values()))
+
+
+def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Those that did not fail, best first. A tie goes to fewer frames, then to the earlier."""
+    scored = [candidate for candidate in candidates if not candidate.failed]
+    return sorted(scored, key=lambda candidate: (-candidate.score, candidate.usage.frames))
+
+
+def pareto_front(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Those that nothing matches or beats at the same cost or less, best first."""
+    front: list[Candidate] = []
+    for candidate in ranked(candidates):
+        if not front or candidate.usage.frames < front[-1].usage.frames:
+            front.append(candidate)
+    return front

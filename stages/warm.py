@@ -1,0 +1,97 @@
+"""WARM: free proposals beside removals and intensity changes, which measure each family."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from analysis.warmup import Observation, WarmReport, warm_report
+from harness.errors import ToolkitError
+from harness.usage import FAMILIES
+from stages.loop import Search
+from stages.plan import WARM_ROUND
+from stages.protocols import Brief
+from stages.records import Candidate, ranked
+from stages.slots import Slot
+
+_POOL_SIZE = 6
+_PER_PARENT = 2
+
+
+@dataclass(frozen=True)
+class WarmResult:
+    pool: list[Candidate]  # the backbone H0 first
+    report: WarmReport
+
+
+def warm_up(search: Search) -> WarmResult:
+    archive = list(search.seeds)
+    removed: list[str] = []
+    requested: Counter[str] = Counter()
+    unchanged = 0
+    for number in range(1, search.plan.warm_rounds + 1):
+        standing = ranked(archive)
+        slots = _slots(standing, removed)
+        requested.update(slot.kind for slot in slots)
+        archive += search.run_round(
+            Brief("warm", tuple(archive), [c.name for c in standing], standing[0], slots)
+        )
+        unchanged = 0 if ranked(archive)[0].score > standing[0].score else unchanged + 1
+        if has_plateaued(number, unchanged, search.plan.warm_rounds):
+            break
+
+    evolved = archive[len(search.seeds) :]
+    if not (pool := choose_pool(evolved)):
+        reasons = (
+            "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in evolved)) or "nothing was proposed"
+        )
+        raise ToolkitError(f"No warm-up candidate could be scored, so the search cannot go on: {reasons}")
+    report = warm_report([_observe(candidate) for candidate in archive if not candidate.failed], FAMILIES)
+    slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
+    search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})
+    return WarmResult(pool, report)
+
+
+def has_plateaued(rounds: int, unchanged: int, max_rounds: int) -> bool:
+    """Rounds run in pairs. Of 10, stop from the 8th on once the champion has stood for 4; fewer scale."""
+    return rounds % 2 == 0 and rounds >= ceil(max_rounds * 8 / 10) and unchanged >= ceil(max_rounds * 4 / 10)
+
+
+def choose_pool(evolved: Sequence[Candidate]) -> list[Candidate]:
+    """The best six, with at most two of one parent unless there are too few others."""
+    children: Counter[str | None] = Counter()
+    preferred: list[Candidate] = []
+    spare: list[Candidate] = []
+    for candidate in ranked(evolved):
+        children[candidate.proposal.parent] += 1
+        (preferred if children[candidate.proposal.parent] <= _PER_PARENT else spare).append(candidate)
+    return ranked((preferred + spare)[:_POOL_SIZE])
+
+
+def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:
+    """A round's slots. The family to remove is added to `removed`."""
+    # A champion that uses no family has nothing to remove or resize, so the best that has stands in.
+    subject = next((candidate for candidate in standing if candidate.usage.families), None)
+    if subject is None:
+        return [Slot()] * WARM_ROUND
+    usage = subject.usage.families
+    family = min(usage, key=lambda name: (removed.count(name), -usage[name]))
+    removed.append(family)
+    return [
+        *[Slot()] * (WARM_ROUND - 2),
+        Slot("removal", subject.name, family),
+        Slot("intensity", subject.name),
+    ]
+
+
+def _observe(candidate: Candidate) -> Observation:
+    verdict = candidate.verdict
+    return Observation(
+        name=candidate.name,
+        scores=candidate.scores,
+        usage=candidate.usage.families,
+        mean_frames=candidate.usage.frames,
+        is_seed=candidate.stage == "seed",
+        stderr_pp=verdict.stderr_pp if verdict and verdict.footprint else None,
+        removal_from=candidate.proposal.parent if candidate.slot == "removal" else None,
+    )
