@@ -1,1 +1,1 @@
-"""Placeholder."""
+"""Questions, their videos and their gold answers."""

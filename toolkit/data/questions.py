@@ -13,7 +13,7 @@ class Question:
 
     id: str
     place: str  # where it was read, for messages: "questions.csv, line 7"
-    video: str  # as the table names it
+    video: str  # its name, spelt one way however the table spells it
     path: Path
     text: str
     options: tuple[str, ...]  # without letters

@@ -1,0 +1,1 @@
+"""One module for each command: its Python function and its result."""

@@ -1,0 +1,136 @@
+"""From a preset or a file, and overrides, to checked settings."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from harness.errors import InputError
+from toolkit.settings import DEMO, Config
+
+ConfigSource = str | Path | Config
+Overrides = Mapping[str, object] | Sequence[str]  # {"search.seed": 1} or ["search.seed=1"]
+_Entries = dict[str, tuple[object, str]]  # "section.key" → its value, and the place that set it
+
+PRESETS = Path(__file__).parents[1] / "configs"
+_PATH_KEYS = ("data.path", "data.videos", "cache.dir")
+_MODEL_KEYS = ("executor.model", "retriever.model", "detector.model")
+_MAX_BYTES = 2**20
+
+
+def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
+    """Raises InputError, which lists every problem."""
+    if isinstance(source, Config):
+        entries = _entries(source.model_dump(mode="json"), "the config", Path())
+    else:
+        entries = _read(str(source), Path(), [])
+    if not isinstance(overrides, Mapping):
+        overrides = dict(map(_parse_override, overrides))
+    entries |= _entries(overrides, "--set", Path())
+
+    tree: dict[str, dict[str, object]] = {}
+    for name, (value, _) in entries.items():
+        section, _, key = name.partition(".")
+        tree.setdefault(section, {})[key] = value
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(*(_explain(problem, entries) for problem in error.errors())) from None
+
+
+def _read(name: str, folder: Path, chain: list[Path]) -> _Entries:
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    path = (presets.get(name) or folder / Path(name).expanduser()).resolve()
+    place = f"{chain[-1]}: extends" if chain else "--config"
+    if path in chain:
+        raise InputError(f"{place}: {name} leads back to this file. Extend a preset or another file.")
+    if not path.is_file():
+        raise InputError(f"{place}: {name!r} is neither a file nor a preset ({', '.join(presets)}).")
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{place}: {name} is over 1 MB. Give a YAML file of settings.")
+    try:
+        tree = _parse_yaml(path.read_text(encoding="utf-8-sig"), name) or {}
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{name}: it cannot be read ({error}). Save it as UTF-8 text.") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{name}: it holds no settings. Write sections such as `search: {{seed: 1}}`.")
+    base = tree.pop("extends", None) or (None if path == presets["default"].resolve() else "default")
+    inherited = _read(str(base), path.parent, [*chain, path]) if base else {}
+    return inherited | _entries(tree, name, path.parent)
+
+
+def _entries(tree: Mapping[Any, object], place: str, folder: Path) -> _Entries:
+    """Flatten sections, and make paths absolute from the folder that they were written in."""
+    flat: dict[str, object] = {}
+    for section, content in tree.items():
+        if section not in Config.model_fields:
+            flat[str(section)] = content
+        elif isinstance(content, Mapping):
+            flat |= {f"{section}.{key}": value for key, value in content.items()}
+        elif content is not None:
+            raise InputError(f"{place}: {section} is a section. Set one of its keys, as in {section}.KEY.")
+    for name, value in flat.items():
+        if name in _PATH_KEYS + _MODEL_KEYS and isinstance(value, str | Path):
+            path = (folder / Path(value).expanduser()).absolute()
+            is_path = (
+                (name, str(value)) != ("data.path", DEMO) if name in _PATH_KEYS else str(value)[:1] == "."
+            )
+            flat[name] = str(path if is_path else value)
+    return {name: (value, place) for name, value in flat.items()}
+
+
+def _parse_override(text: str) -> tuple[str, object]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write it as key=value, such as search.seed=1.")
+    return key.strip(), None if value.strip() in ("null", "") else value.strip()
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the settings to convert, so that `no` and `1.10` stay as written."""
+
+    yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
+        first: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str, name: str) -> object:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{name}, line {mark.line + 1}" if mark else name
+        cause = getattr(error, "problem", None) or getattr(error, "reason", error)
+        raise InputError(f"{place}: {cause}. Mend the YAML there; indent with spaces.") from None
+
+
+def _explain(problem: ErrorDetails, entries: _Entries) -> str:
+    prefix = ".".join(map(str, problem["loc"][:2]))
+    name = next((name for name in entries if f"{name}.".startswith(f"{prefix}.")), prefix)
+    place = entries[name][1] if name in entries else "the config"
+    if problem["type"] == "value_error":  # the value may be a secret
+        return f"{place}: {name}: {problem['msg'].removeprefix('Value error, ')}."
+    if problem["type"] != "extra_forbidden":
+        return f"{place}: {name} is {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}."
+    known = [f"{section}.{key}" for section, settings in Config() for key in _keys(settings)]
+    same_key = [key for key in known if key.split(".")[-1] == name.lower().split(".")[-1]]
+    close = difflib.get_close_matches(name.lower(), same_key or known, n=1, cutoff=0 if same_key else 0.6)
+    fix = f"Did you mean {close[0]}?" if close else "Remove it; docs/config.md lists the keys."
+    return f"{place}: {name} is not a setting. {fix}"
+
+
+def _keys(settings: BaseModel) -> list[str]:
+    return list(type(settings).model_fields)

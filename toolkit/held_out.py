@@ -1,0 +1,153 @@
+"""The end of a search: the forecast, the seeds at the champion's frames, and only then held-out scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from analysis.transfer import forecast
+from analysis.verdicts import PairedGain, paired_gain
+from harness.seeds import SIMPLE_SEEDS, seed_source
+from stages.loop import Search
+from stages.records import Candidate, ranked
+from stages.srsi import Finalists
+from toolkit.progress import Progress
+from toolkit.scoring import Sheet
+from toolkit.tracking.records import SOURCE, log_held_out, log_validation
+from toolkit.tracking.store import Tracker
+from toolkit.workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    run_id: str
+    validation: float
+    held_out: float
+    mean_frames: float
+    unreadable_share: float  # of the validation answers
+    held_out_crashes: int  # each counts as a wrong answer
+
+
+@dataclass(frozen=True)
+class Champion(Standing):
+    forecast: tuple[float, float] | None  # the 90% interval for `held_out`, fixed before it was scored
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The champion's gain over another harness."""
+
+    against: Standing
+    matched: bool  # whether that is a simple seed at the champion's frames
+    validation: PairedGain
+    held_out: PairedGain
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    name: str
+    run_id: str
+    source: str
+
+
+class HeldOut:
+    def __init__(
+        self,
+        bench: Workbench,
+        tracker: Tracker,
+        search_id: str,
+        run_ids: Mapping[str, str],
+        progress: Progress,
+    ) -> None:
+        self._scorer = bench.scorer
+        self._validation = bench.dataset.side("validation")
+        self._held_out = bench.dataset.side("held-out")
+        self._tracker = tracker
+        self._search_id = search_id
+        self._run_ids = run_ids
+        self._progress = progress
+
+    def score(self, search: Search, finalists: Finalists) -> tuple[Champion, Standing, list[Comparison]]:
+        champion, best_seed = self._entrant(finalists.champion), self._entrant(finalists.best_seed)
+        interval = self._forecast(search, finalists.champion)
+        seeds = list(map(self._entrant, ranked(search.seeds)))
+        matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
+
+        entrants = list(dict.fromkeys([*seeds, *map(self._entrant, finalists.front), *matched]))
+        self._progress.doing(f"held-out: {len(entrants)} harnesses")
+        self._progress.expect(len(entrants) * len(self._held_out))
+        sheets = self._scorer.score([(entrant.source, self._held_out) for entrant in entrants], forgive=True)
+        for entrant, sheet in zip(entrants, sheets, strict=True):
+            log_held_out(self._tracker, entrant.run_id, sheet)
+
+        standing = Champion(**vars(self._standing(champion)), forecast=interval)
+        metrics = {
+            "val_score": standing.validation,
+            "held_out_score": standing.held_out,
+            "mean_frames": standing.mean_frames,
+        }
+        self._tracker.log(self._search_id, metrics=metrics)
+        rivals = [rival for rival in dict.fromkeys([best_seed, *matched]) if rival != champion]
+        return (
+            standing,
+            self._standing(best_seed),
+            [self._compare(champion, rival, rival in matched) for rival in rivals],
+        )
+
+    def _entrant(self, candidate: Candidate) -> _Entrant:
+        return _Entrant(candidate.name, self._run_ids[candidate.name], candidate.proposal.source)
+
+    def _forecast(self, search: Search, champion: Candidate) -> tuple[float, float] | None:
+        scores = [candidate.scores for candidate in ranked([*search.seeds, *search.evolved])]
+        videos = [question.video for question in self._validation]
+        interval = forecast(scores, champion.scores, videos, len(self._held_out), search.seed)
+        metrics = dict(zip(("forecast_low", "forecast_high"), interval or (), strict=False))
+        self._tracker.log(
+            self._search_id, metrics=metrics, tags={"vh.champion": self._run_ids[champion.name]}
+        )
+        return interval
+
+    def _matched(self, frames: int, seeds: Sequence[_Entrant]) -> list[_Entrant]:
+        """The simple seeds at that many frames: those that the search began with, if it is their count."""
+        self._progress.doing(f"the simple seeds at the champion's {frames} frames")
+        sources = {name: seed_source(name, frames) for name in SIMPLE_SEEDS}
+        sheets = self._scorer.score([(source, self._validation) for source in sources.values()])
+        matched = []
+        for (name, source), sheet in zip(sources.items(), sheets, strict=True):
+            entrant = next((seed for seed in seeds if seed.source == source), None)
+            entrant = entrant or self._track_baseline(f"{name}@{frames}", source, sheet)
+            if not sheet.failure:
+                matched.append(entrant)
+        return matched
+
+    def _track_baseline(self, name: str, source: str, sheet: Sheet) -> _Entrant:
+        run_id = self._tracker.start(
+            name, {"vh.kind": "baseline", "vh.search": self._search_id}, self._search_id
+        )
+        self._tracker.log_text(run_id, SOURCE, source)
+        log_validation(self._tracker, run_id, sheet)
+        self._tracker.end(run_id, "FAILED" if sheet.failure else "FINISHED")
+        return _Entrant(name, run_id, source)
+
+    def _sheets(self, entrant: _Entrant) -> tuple[Sheet, Sheet]:
+        return self._scorer.sheet(entrant.source, self._validation), self._scorer.sheet(
+            entrant.source, self._held_out
+        )
+
+    def _standing(self, entrant: _Entrant) -> Standing:
+        validation, held_out = self._sheets(entrant)
+        return Standing(
+            name=entrant.name,
+            run_id=entrant.run_id,
+            validation=validation.score,
+            held_out=held_out.score,
+            mean_frames=validation.usage.frames,
+            unreadable_share=validation.unreadable_share,
+            held_out_crashes=sum(answer.error is not None for answer in held_out.answers),
+        )
+
+    def _compare(self, champion: _Entrant, rival: _Entrant, matched: bool) -> Comparison:
+        gains = (
+            paired_gain(theirs.scores, ours.scores, [answer.question.video for answer in ours.answers])
+            for ours, theirs in zip(self._sheets(champion), self._sheets(rival), strict=True)
+        )
+        return Comparison(self._standing(rival), matched, *gains)

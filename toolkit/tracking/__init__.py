@@ -1,0 +1,10 @@
+"""MLflow is the ledger: searches write to it, and `analyze` reads nothing else."""
+
+import os
+
+# Both are read as MLflow is imported, and without them it calls home.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+# It would print a link to stdout for each run on a tracking server.
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

@@ -1,0 +1,85 @@
+"""How configs and answers are written to runs, and read back."""
+
+from dataclasses import asdict
+
+import yaml
+
+from toolkit.data.dataset import Dataset
+from toolkit.scoring import Sheet
+from toolkit.settings import Config
+from toolkit.tracking.store import FORMAT_VERSION, Row, Tracker
+
+SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
+
+
+def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
+    """A search or an evaluation, with all that is needed to repeat it."""
+    run_id = tracker.start(
+        name, {"vh.kind": kind, "vh.format": str(FORMAT_VERSION), "vh.data": dataset.fingerprint}
+    )
+    tree = config.model_dump(mode="json")
+    params = {f"{section}.{key}": value for section, values in tree.items() for key, value in values.items()}
+    tracker.log(run_id, params=params)
+    tracker.log_text(run_id, "config.yaml", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+    return run_id
+
+
+def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:
+    sizes = {"validation": len(dataset.side("validation")), "held_out": len(dataset.side("held-out"))}
+    tracker.log_json(run_id, "data.json", {"fingerprint": dataset.fingerprint, **sizes})
+    rows = [
+        {
+            "id": question.id,
+            "split": question.split,
+            "video": question.video,
+            "group": question.group,
+            "category": question.category,
+            "end": question.end_s,
+            "question": question.text,
+            "options": list(question.options),
+            "answer": question.answer,
+        }
+        for question in dataset.questions
+    ]
+    tracker.log_table(run_id, "questions.json", rows)
+
+
+def tracked_config(tracker: Tracker, run_id: str) -> Config:
+    top = tracker.search_of(tracker.run(run_id))
+    return Config.model_validate(yaml.safe_load(tracker.text(top.info.run_id, "config.yaml")))
+
+
+def log_validation(tracker: Tracker, run_id: str, sheet: Sheet) -> None:
+    """A harness's status and, unless it failed, its score, cost and answers."""
+    if sheet.failure:
+        tracker.log(run_id, tags={"vh.status": "failed", "vh.failure": str(sheet.failure)})
+    else:
+        metrics = {"val_score": sheet.score, **_costs(sheet), "unreadable_share": sheet.unreadable_share}
+        tracker.log(run_id, metrics=metrics, tags={"vh.status": "scored"})
+    if sheet.answers:
+        tracker.log_table(run_id, TRACES, _rows(sheet))
+
+
+def log_held_out(tracker: Tracker, run_id: str, sheet: Sheet) -> None:
+    tracker.log_table(run_id, HELD_OUT, _rows(sheet))
+    tracker.log(run_id, metrics={"held_out_score": sheet.score, "held_out_frames": sheet.usage.frames})
+
+
+def _costs(sheet: Sheet) -> dict[str, float]:
+    return {f"mean_{counter}": mean for counter, mean in asdict(sheet.usage).items()}
+
+
+def _rows(sheet: Sheet) -> list[Row]:
+    return [
+        {
+            "id": answer.question.id,
+            "video": answer.question.video,
+            "category": answer.question.category,
+            "prediction": answer.outcome.prediction,
+            "score": answer.score,
+            "probabilities": answer.outcome.probabilities or None,
+            **asdict(answer.outcome.usage),
+            "error": str(answer.error) if answer.error else None,
+        }
+        for answer in sheet.answers
+    ]

@@ -1,0 +1,160 @@
+"""The few things that we ask of MLflow."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import mlflow
+import pandas as pd
+from filelock import FileLock
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from pydantic_core import to_jsonable_python
+
+from harness.errors import InfrastructureError, InputError
+
+FORMAT_VERSION = 1  # of the runs, tags and artifacts that docs/tracking.md describes
+
+_EXPERIMENT = "vh-toolkit"
+_MAX_VALUE_CHARS = 5000
+
+Row = dict[str, Any]
+
+
+class Tracker:
+    """MLflow's own defaults hold: ./mlflow.db and ./mlruns, or MLFLOW_TRACKING_URI."""
+
+    def __init__(self, *, create: bool) -> None:
+        uri = mlflow.get_tracking_uri()
+        database = Path(unquote(uri.removeprefix("sqlite:///"))) if uri.startswith("sqlite:///") else None
+        if database and not create and not database.exists():
+            raise InputError(
+                f"There is no tracking store at {database}. "
+                "Run this in the folder that the search ran in, or set MLFLOW_TRACKING_URI."
+            )
+        try:
+            # Two processes that create the database at once corrupt it.
+            with FileLock(f"{database}.lock") if database else nullcontext():
+                self._client = mlflow.MlflowClient(uri)
+                self._experiment_id = self._experiment() if create else None
+        except (MlflowException, OSError) as error:
+            raise InputError(
+                f"The tracking store cannot be opened: {error}. Check MLFLOW_TRACKING_URI."
+            ) from None
+
+    def start(self, name: str, tags: Mapping[str, str | None], parent: str | None = None) -> str:
+        run = self._client.create_run(
+            self._experiment_id, run_name=name, tags=_texts({**tags, "mlflow.parentRunId": parent})
+        )
+        return str(run.info.run_id)
+
+    def end(self, run_id: str, status: str = "FINISHED") -> None:
+        self._client.set_terminated(run_id, status)
+
+    @contextmanager
+    def running(self, run_id: str) -> Iterator[str]:
+        """End the run with the status that the block earns."""
+        try:
+            yield run_id
+        except BaseException as error:
+            self.end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+            raise
+        self.end(run_id)
+
+    def log(
+        self,
+        run_id: str,
+        *,
+        metrics: Mapping[str, float | None] | None = None,
+        params: Mapping[str, object] | None = None,
+        tags: Mapping[str, str | None] | None = None,
+        step: int = 0,
+    ) -> None:
+        """What is None is left out."""
+        now = int(time.time() * 1000)
+        self._client.log_batch(
+            run_id,
+            metrics=[
+                Metric(key, value, now, step) for key, value in (metrics or {}).items() if value is not None
+            ],
+            params=[Param(*item) for item in _texts(params or {}).items()],
+            tags=[RunTag(*item) for item in _texts(tags or {}).items()],
+        )
+
+    def log_text(self, run_id: str, name: str, text: str) -> None:
+        self._client.log_text(run_id, text, name)
+
+    def log_json(self, run_id: str, name: str, content: object) -> None:
+        self.log_text(run_id, name, json.dumps(to_jsonable_python(content), indent=2))
+
+    def log_table(self, run_id: str, name: str, rows: Sequence[Row]) -> None:
+        self._client.log_table(run_id, pd.DataFrame(rows), name)
+
+    def run(self, run_id: str) -> Any:
+        try:
+            run = self._client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise InfrastructureError(f"The tracking store failed: {error}") from None
+            raise InputError(
+                f"There is no run {run_id!r} in the tracking store. `mlflow ui` lists the ids."
+            ) from None
+        if "vh.kind" not in run.data.tags:
+            raise InputError(f"Run {run_id} was not made by vh-toolkit. Give the id that `evolve` printed.")
+        if int(run.data.tags.get("vh.format", 0)) > FORMAT_VERSION:
+            raise InputError(f"Run {run_id} was made by a later release of vh-toolkit. Upgrade to read it.")
+        return run
+
+    def search_of(self, run: Any) -> Any:
+        """The search that a run belongs to; the run itself if it is a search or stands alone."""
+        return self.run(run.data.tags.get("vh.search", run.info.run_id))
+
+    def candidates(self, search: Any) -> list[Any]:
+        """A search's finished candidates, in the order they were made."""
+        query = f"tags.`vh.search` = '{search.info.run_id}' and tags.`vh.kind` = 'candidate'"
+        runs, token = [], None
+        while True:
+            page = self._client.search_runs([search.info.experiment_id], query, page_token=token)
+            runs += [run for run in page if run.info.status != "RUNNING"]
+            if not (token := page.token):
+                return sorted(runs, key=lambda run: run.info.start_time)
+
+    def text(self, run_id: str, name: str) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                return Path(self._client.download_artifacts(run_id, name, folder)).read_text(encoding="utf-8")
+            except (MlflowException, OSError):
+                where = self._client.get_run(run_id).info.artifact_uri
+                raise InputError(
+                    f"Run {run_id} has no {name} in {where}. Restore its artifacts there."
+                ) from None
+
+    def table(self, run_id: str, name: str) -> list[Row]:
+        # MLflow's own reader guesses types, and would turn the id "007" into 7.
+        table = json.loads(self.text(run_id, name))
+        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+
+    def _experiment(self) -> str:
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
+        if (experiment := self._client.get_experiment_by_name(name)) is None:
+            # This kind makes the UI open on the table of runs.
+            return str(
+                self._client.create_experiment(
+                    name, tags={"mlflow.experimentKind": "custom_model_development"}
+                )
+            )
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The MLflow experiment {name!r} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
+            )
+        return str(experiment.experiment_id)
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(value)[:_MAX_VALUE_CHARS] for key, value in values.items() if value is not None}
