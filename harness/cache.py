@@ -114,7 +114,7 @@ class Caches:
     """The three stores, each with a size bound of its own."""
 
     def __init__(self, settings: CacheSettings) -> None:
-        root = settings.dir.expanduser()
+        root = settings.dir
         # The first reply to a call is the record, so a run never evicts replies under itself.
         self.replies = DiskStore(root / "replies", settings.replies_gb, evict_while_open=False)
         self.frames = DiskStore(root / "frames", settings.frames_gb)

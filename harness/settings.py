@@ -22,6 +22,19 @@ def _holds_no_secret(url: str) -> str:
     return url
 
 
+def _is_http(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write it in full, as in http://127.0.0.1:8000/v1")
+    return url
+
+
+def _is_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("give the name of an environment variable, not the key itself")
+    return name
+
+
 Url = Annotated[str, AfterValidator(_holds_no_secret)]
 
 
@@ -31,8 +44,8 @@ class ExecutorSettings(Settings):
     revision: str | None = None
     concurrency: PositiveInt = 64
 
-    base_url: Url = "http://127.0.0.1:8000/v1"
-    api_key_env: str = "OPENAI_API_KEY"
+    base_url: Annotated[Url, AfterValidator(_is_http)] = "http://127.0.0.1:8000/v1"
+    api_key_env: Annotated[str, AfterValidator(_is_variable)] = "OPENAI_API_KEY"
     timeout_s: PositiveFloat = 600
     retries: NonNegativeInt = 6
 
@@ -54,7 +67,7 @@ class DetectorSettings(Settings):
 
 
 class CacheSettings(Settings):
-    dir: Path = Path("~/.cache/vh-toolkit")
+    dir: Path = Field(default_factory=lambda: Path.home() / ".cache" / "vh-toolkit")
     replies_gb: PositiveFloat = 2
     frames_gb: PositiveFloat = 20
     features_gb: PositiveFloat = 10
@@ -84,4 +97,4 @@ class RuntimeSettings(Settings):
     retriever: RetrieverSettings = RetrieverSettings()
     detector: DetectorSettings = DetectorSettings()
     harness: HarnessSettings = HarnessSettings()
-    cache: CacheSettings = CacheSettings()
+    cache: CacheSettings = Field(default_factory=CacheSettings)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
@@ -125,12 +125,9 @@ def _explain(problem: ErrorDetails, entries: _Entries) -> str:
         return f"{place}: {name}: {problem['msg'].removeprefix('Value error, ')}."
     if problem["type"] != "extra_forbidden":
         return f"{place}: {name} is {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}."
-    known = [f"{section}.{key}" for section, settings in Config() for key in _keys(settings)]
+    known = [f"{section}.{key}" for section, settings in Config() for key, _ in settings]
+    known += Config.model_fields
     same_key = [key for key in known if key.split(".")[-1] == name.lower().split(".")[-1]]
     close = difflib.get_close_matches(name.lower(), same_key or known, n=1, cutoff=0 if same_key else 0.6)
     fix = f"Did you mean {close[0]}?" if close else "Remove it; docs/config.md lists the keys."
     return f"{place}: {name} is not a setting. {fix}"
-
-
-def _keys(settings: BaseModel) -> list[str]:
-    return list(type(settings).model_fields)

@@ -67,6 +67,11 @@ class EndpointExecutor:
         try:
             return self._send(request, self._client.with_options(max_retries=0))
         except _FAULTS as error:
+            if isinstance(error, openai.RateLimitError | openai.APITimeoutError):
+                # Under load a small call gets through where a large one does not: no fault of the harness.
+                raise InfrastructureError(
+                    f"{self._explain(error)} Lower executor.concurrency, or raise executor.retries or timeout_s."
+                ) from None
             self._require_health()
             raise RequestRefusedError(self._explain(error)) from None
 

@@ -124,13 +124,13 @@ def _analyze(result: AnalyzeResult) -> Iterator[RenderableType]:
     if result.verdict_noise is not None and result.power is not None:
         yield (
             f"On {result.questions} validation questions, a verdict carries {result.verdict_noise:.1f} "
-            f"points of noise, and a true gain of one point is detected at most "
+            "points of noise, and a true gain of one point is detected at most "
             f"{result.power:.0%} of the time."
         )
     if result.beta is not None:
         yield (
             f"A point on validation was worth β = {result.beta:.2f} points on held-out. "
-            f"That slope is rough: it rests on {result.beta_harnesses} harnesses, the seeds and the final front."
+            f"That slope is rough: it rests on {result.beta_harnesses} harnesses, the seeds and the front."
         )
     stages = _table("Stage", "Candidates", "Best score", "Verdict noise", "Per combination", "Power")
     for stage in result.stages:

@@ -91,21 +91,23 @@ class BuiltinProposer:
         return charters
 
     def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
-        """The single move that the branch's evidence favours, of those that its candidates made."""
+        """The move that the branch's evidence favours, of those that its candidates made."""
         if brief.charter is None:
             return None
         recipes, beliefs = self._study(brief.archive)
         backbone, base = brief.reference, recipes[brief.reference]
-        edits = []
+        untried = None
         for option in self._on_axis(brief.charter.axis, backbone, [backbone], recipes, beliefs.mean):
             result = option.move.result
-            if not any(collide(backbone, result.source(), other) for other in avoid):
-                sources = [
-                    c.name for c, recipe in recipes.items() if c.axis and _shares(recipe, base, result)
-                ]
-                proposal = option.proposal("carries the branch's mechanism")
-                edits.append(Edit(proposal, sources, _gain(beliefs.mean, base, result)))
-        return next((edit for edit in edits if edit.drawn_from), edits[0] if edits else None)
+            if result == base or any(collide(backbone, result.source(), other) for other in avoid):
+                continue
+            sources = [c.name for c, recipe in recipes.items() if c.axis and _shares(recipe, base, result)]
+            proposal = option.proposal("carries the branch's mechanism")
+            edit = Edit(proposal, sources, _gain(beliefs.mean, base, result))
+            if sources:
+                return edit
+            untried = untried or edit
+        return untried
 
     def _recipe(self, candidate: Candidate) -> Recipe | None:
         if candidate.stage != "seed" and (recipe := parse(candidate.proposal.source)):
@@ -146,18 +148,24 @@ class BuiltinProposer:
         recipes: dict[Candidate, Recipe],
         effects: Vector,
     ) -> Iterator[Option]:
-        options = [
-            Option(parent, move)
-            for parent in parents
-            if not parent.off_axis
-            for move in moves.single_moves(recipes[parent])
-            if move.axis == axis.name
-        ]
-        for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
-            if not axis.objection(
-                self._costs.usage(recipes[backbone]), self._costs.usage(option.move.result)
-            ):
-                yield option
+        """Single moves first. Pairs of moves follow, for when those have all been tried."""
+
+        def steps(recipe: Recipe) -> list[Move]:
+            return [move for move in moves.single_moves(recipe) if move.axis == axis.name]
+
+        def passing(options: Iterable[Option]) -> Iterator[Option]:
+            base = self._costs.usage(recipes[backbone])
+            for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
+                if not axis.objection(base, self._costs.usage(option.move.result)):
+                    yield option
+
+        singles = [Option(p, move) for p in parents if not p.off_axis for move in steps(recipes[p])]
+        yield from passing(singles)
+        yield from passing(
+            Option(backbone, moves.then(first, second))
+            for first in steps(recipes[backbone])
+            for second in steps(first.result)
+        )
 
     def _for_slot(self, slot: Slot, parent: Candidate, recipe: Recipe, effects: Vector) -> Iterator[Option]:
         if slot.kind == "removal":

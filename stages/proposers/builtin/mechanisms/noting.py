@@ -38,12 +38,10 @@ def count_detections(ctx: Context, frames: list[int]) -> str:
     return f"A detector counts {', '.join(counts)}.\n" if counts else ""
 
 
-@mechanism("note", "multi_role")
-def planner(ctx: Context, frames: list[int]) -> str:
+@mechanism("note", "multi_role", role=("a planner", "an expert in the subject", "a film editor"))
+def planner(ctx: Context, frames: list[int], role: str) -> str:
     """Have a planner, who sees no frames, say what to look for."""
-    plan = ctx.agent(
-        "a planner", f"In a few words, what should we look for in a video to answer: {ctx.question}"
-    )
+    plan = ctx.agent(role, f"In a few words, what should we look for in a video to answer: {ctx.question}")
     return f"Look for: {plan}\n"
 
 
@@ -70,7 +68,16 @@ def describe_the_clip(ctx: Context, frames: list[int]) -> str:
     )
 
 
-@mechanism("note", "wording")
-def ask_for_evidence(ctx: Context, frames: list[int]) -> str:
-    """Warn against answering from what is merely likely."""
-    return "Choose the option that you can see in the frames, not the one that sounds most likely.\n"
+@mechanism(
+    "note",
+    "wording",
+    advice=(
+        "Choose the option that you can see in the frames, not the one that sounds most likely.",
+        "Each frame follows its time. Mind the order in which things happen.",
+        "Look closely at small things and at any text.",
+        "Rule out the options that the frames contradict.",
+    ),
+)
+def advise(ctx: Context, frames: list[int], advice: str) -> str:
+    """Give a line of advice on how to read the frames."""
+    return advice + "\n"

@@ -46,7 +46,11 @@ def words_then_letter(ctx: Context, frames: list[int | View], hint: str) -> dict
     return ctx.vlm_scores([], f"Someone who saw the video says: {reply}\n{ctx.mc_prompt()}")
 
 
-@mechanism("read", "multi_role", role=("a careful observer", "a detective who trusts only what is visible"))
+@mechanism(
+    "read",
+    "multi_role",
+    role=("a careful observer", "an expert in the subject", "a detective who trusts only what is visible"),
+)
 def read_in_role(ctx: Context, frames: list[int | View], hint: str, role: str) -> dict[str, float]:
     """Ask once, with the model in a role."""
     return ctx.vlm_scores(frames, hint + ctx.mc_prompt(), role=role)

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analysis.lattice import cells_of, factorial_contrast, interaction
+from analysis.race import axis_effect, n_survivors, probe_survivors
+from analysis.transfer import beta, forecast, noise_share
+from analysis.verdicts import paired_gain, power, score_interval, verdict
+from analysis.warmup import Observation, Rung, warm_report
+
+pairs = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=4, max_size=40)
+
+
+def test_verdict_and_its_noise():
+    result = verdict([1] * 20 + [0] * 430, [0] * 20 + [1] * 30 + [0] * 400)
+    assert (result.gain_pp, result.stderr_pp, result.footprint) == pytest.approx((2.22, 1.57, 50), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "noise", "expected"),
+    [(3.54, 1.03, 0.447), (1.73, 1.54, 0.134), (1.55, 1.55, 0.124), (9.8, 1.61, 0.494), (2.31, 1.48, 0.175)],
+)
+def test_power_is_the_paper_s(repeats, noise, expected):
+    assert power(1, repeats, noise) == pytest.approx(expected, abs=0.001)
+
+
+@given(pairs)
+def test_a_paired_interval_holds_its_gain_and_mirrors(rows):
+    one, other = np.array(rows, float).T
+    videos = [position % 3 for position in range(len(rows))]
+    forward, backward = paired_gain(one, other, videos), paired_gain(other, one, videos)
+    assert forward.interval[0] <= forward.gain_pp <= forward.interval[1]
+    assert forward.interval[0] < forward.interval[1]
+    assert forward.interval == pytest.approx((-backward.interval[1], -backward.interval[0]))
+
+
+def test_one_video_gives_no_interval():
+    assert paired_gain([0, 0, 1], [1, 1, 1], ["v"] * 3).interval is None
+    assert score_interval([0, 1], ["v"] * 2) is None
+
+
+@pytest.mark.parametrize(("n_videos", "each"), [(3, 8), (8, 3), (100, 3)])
+def test_paired_intervals_cover_when_videos_differ(n_videos, each):
+    rng, videos = np.random.default_rng(0), np.repeat(range(n_videos), each)
+    covered = 0
+    for _ in range(400):
+        helped = rng.choice([0.35, 0.85], n_videos)[videos]  # 0.6 on average, against 0.5
+        low, high = paired_gain(
+            1.0 * (rng.random(len(videos)) < 0.5), 1.0 * (rng.random(len(videos)) < helped), videos
+        ).interval
+        covered += low <= 10 <= high
+    assert covered / 400 >= 0.92
+
+
+def test_the_probe_keeps_half_and_at_most_one_tie():
+    assert [n_survivors(k) for k in range(1, 8)] == [1, 2, 2, 2, 3, 3, 4]
+    assert probe_survivors({"a": [-9, 1], "b": [0.5, 0.5], "c": [2], "d": [0]}) == ["c", "a"]
+    assert probe_survivors({"a": [1], "b": [1], "c": [1], "d": [1]}) == ["a", "b", "c"]
+    assert probe_survivors({"a": [], "b": [-5], "c": [], "d": []}) == ["b", "a"]
+
+
+def test_the_gate():
+    def status(verdicts, parents):
+        return axis_effect(verdicts, parents, seed=0).status
+
+    assert status([2, 2.2, 1.8], "abc") == "admitted"
+    assert status([2, 2.2, 1.8], "aab") == status([], "") == "unjudged"
+    assert status([0.4, 0.4, 0.4], "abc") == status([6, -4, 1], "abc") == "not admitted"
+
+
+def test_the_bootstrap_averages_over_all_candidates_drawn():
+    clusters = [[0, 0, 0, 0], [4], [8]]
+    draws = [np.mean(a + b + c) for a in clusters for b in clusters for c in clusters]
+    result = axis_effect([0, 0, 0, 0, 4, 8], "aaaabc", seed=0)
+    assert (result.effect_pp, result.stderr_pp) == pytest.approx((2, np.std(draws)), rel=0.05)
+
+
+def test_an_interaction_by_hand():
+    result = interaction({"": [0, 0, 1, 0], "a": [1, 0, 1, 0], "b": [1, 0, 1, 0], "ab": [1, 0, 1, 0]}, "ab")
+    assert (result.effect_pp, result.stderr_pp) == (-25, 25)
+    assert interaction({"": [0], "a": [1]}, "ab") is None
+    assert factorial_contrast({"": 50, "a": 60}, "ab", "a") is None
+
+
+@given(st.tuples(*[st.integers(-20, 20)] * 3))
+def test_additive_edits_have_their_main_effects_and_no_interaction(effects):
+    scores = {cell: 50 + sum(effects["abc".index(edit)] for edit in cell) for cell in cells_of("abc")}
+    contrasts = [factorial_contrast(scores, "abc", named) for named in cells_of("abc")[1:]]
+    assert contrasts == [*effects, 0, 0, 0, 0]
+
+
+def test_beta():
+    assert beta([60, 62, 70], [50, 51, 55]) == pytest.approx(0.5)
+    assert beta([60, 62], [50, 51]) is beta([60, 60, 60], [1, 2, 3]) is None
+
+
+@pytest.mark.parametrize("true_sd", [0, 0.025, 0.1])
+def test_the_noise_share_of_a_known_world(true_sd):
+    rng = np.random.default_rng(0)
+    scores = rng.random((300, 400)) < 0.5 + true_sd * rng.standard_normal((300, 1))
+    assert noise_share(scores) == pytest.approx(0.025**2 / (0.025**2 + true_sd**2), rel=0.2)
+
+
+def test_the_forecast_takes_away_a_winner_s_luck():
+    rng, videos = np.random.default_rng(0), np.repeat(range(40), 3)
+    covered, centres = 0, []
+    for _ in range(60):
+        scores = 1.0 * (rng.random((30, 120)) < 0.5)  # no harness is better than another
+        low, high = forecast(scores, scores[scores.mean(axis=1).argmax()], videos, 240)
+        covered += low <= 100 * rng.binomial(240, 0.5) / 240 <= high
+        centres.append((low + high) / 2)
+    assert covered / 60 >= 0.85
+    assert np.mean(centres) == pytest.approx(50, abs=1.5)  # the winners score about 59 on validation
+
+
+def test_the_warm_up_report_by_hand():
+    report = warm_report(
+        [
+            Observation("plain", [1, 0, 0, 0], {}, 4, True, None, None),
+            Observation("search", [1, 1, 0, 0], {"retrieve": 4}, 4, True, None, None),
+            Observation("both", [1, 1, 1, 0], {"retrieve": 8, "roles": 1}, 12, False, 25, None),
+            Observation("less", [0, 0, 0, 0], {"roles": 1}, 8, False, 35, "both"),
+        ],
+        ["retrieve", "memory"],
+    )
+    retrieve, memory = report.families.values()
+    assert (retrieve.importance_pp, retrieve.usage_share, retrieve.oracle_union_gain_pp) == (-75, 0.5, 50)
+    assert retrieve.ladder == [Rung("plain", "search", 25)]
+    assert retrieve.dose_response == pytest.approx(0.9487, abs=1e-4)
+    assert (memory.importance_pp, memory.dose_response, memory.oracle_union_gain_pp) == (None, None, None)
+    assert (report.frames_range, report.median_stderr_pp) == ((4, 12), 30)

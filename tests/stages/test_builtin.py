@@ -1,0 +1,100 @@
+"""The library of mechanisms, and the source that is written from it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.guard import violations
+from harness.models.executor import Reply
+from harness.runtime import Runtime, Task
+from harness.settings import HarnessSettings, RuntimeSettings
+from harness.usage import FAMILIES
+from stages.axes import TEMPLATES, Charter
+from stages.merging import merge
+from stages.proposers.builtin import BuiltinProposer, moves
+from stages.proposers.builtin.costs import Costs
+from stages.proposers.builtin.library import MECHANISMS
+from stages.proposers.builtin.proposer import WORDING
+from stages.proposers.builtin.recipe import Part, Recipe, parse
+from stages.protocols import Brief
+from stages.records import Candidate, Evaluation, Proposal
+from stages.slots import Slot
+from tests.support import OPTIONS, ScriptedModels, scripted_reply, write_video
+
+SINGLES = [move.result for move in moves.additions(Recipe(4))]
+
+
+@st.composite
+def recipes(draw):
+    recipe = Recipe(draw(st.integers(1, 32)))
+    for _ in range(draw(st.integers(0, 5))):
+        recipe = draw(st.sampled_from(moves.single_moves(recipe))).result
+    return recipe
+
+
+@given(recipes())
+def test_source_passes_the_guard_and_reads_back(recipe):
+    assert violations(recipe.source()) == []
+    assert parse(recipe.source()) == recipe
+
+
+@given(recipes(), st.data())
+def test_merged_edits_hold_both_changes_and_their_functions(base, data):
+    edits = [data.draw(st.sampled_from(moves.single_moves(base))).result for _ in range(2)]
+    if (source := merge(base.source(), [edit.source() for edit in edits])) is not None:
+        one, other, old = (set(recipe.parts) for recipe in (*edits, base))
+        assert set(parse(source).parts) == (one & other) | (one - old) | (other - old)
+        assert all(part.mechanism.source in source for part in parse(source).parts)
+
+
+@pytest.mark.parametrize("axis", [*TEMPLATES, WORDING], ids=lambda axis: axis.name)
+def test_every_axis_has_edits_for_a_whole_race(axis):
+    limits = HarnessSettings(pool_fps=0.2)
+    proposer, costs = (
+        BuiltinProposer(limits, 256, detection=False, seed=0),
+        Costs(limits, 256, detection=False),
+    )
+
+    def scored(proposal, stage):
+        usage = costs.usage(parse(proposal.source))
+        return Candidate(proposal, Evaluation({"q": 1}, {"q": usage}), stage)
+
+    backbone = scored(Proposal("H0", Recipe(16).with_part(Part.of("best_matches")).source()), "warm")
+    archive, charter = [backbone], Charter(axis, "", "", "", "", 0)
+    for _ in range(5):
+        brief = Brief("race", archive, [one.name for one in archive], backbone, [Slot()] * 3, charter)
+        archive = archive + [scored(proposal, "race") for proposal in proposer.propose(brief)]
+    assert len({one.proposal.source for one in archive}) == 16
+    assert [axis.objection(backbone.usage, one.usage) for one in archive[1:]] == [None] * 15
+
+
+def test_there_are_mechanisms_of_every_family():
+    costs = Costs(HarnessSettings(), None, detection=True)
+    assert {family for name in MECHANISMS for family in costs.families(Part.of(name))} == set(FAMILIES)
+
+
+def test_what_overruns_a_budget_is_not_affordable():
+    costs = Costs(HarnessSettings(calls=3), 16, detection=False)
+    assert costs.affordable(Recipe(8).with_part(Part.of("rotate_options", turns=2)))
+    assert not costs.affordable(Recipe(9).with_part(Part.of("rotate_options", turns=2)))
+    assert not costs.affordable(Recipe(4).with_part(Part.of("rotate_options", turns=4)))
+    assert not costs.affordable(Recipe(4).with_part(Part.of("prefer_detections")))
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "reply", "expected"),
+    [
+        (["blue"] * 12, OPTIONS, scripted_reply, "C"),
+        (["green"], OPTIONS[:2], scripted_reply, "B"),
+        (["blue"] * 12, OPTIONS, lambda *args: Reply(scripted_reply(*args).text, {}), "C"),
+        (["blue"] * 12, OPTIONS, lambda *_: Reply("", {}), None),
+    ],
+    ids=["plain", "one frame and two options", "no probabilities", "no replies"],
+)
+def test_every_mechanism_runs_in_the_sandbox(tmp_path, frames, options, reply, expected):
+    task = Task(write_video(tmp_path / "clip.mp4", frames), "Which colour?", options)
+    with Runtime(RuntimeSettings(cache={"dir": tmp_path}), None, ScriptedModels(reply).models) as runtime:
+        outcomes = {recipe.parts: runtime.run(recipe.source(), task) for recipe in SINGLES}
+    assert [
+        parts for parts, outcome in outcomes.items() if outcome.prediction != expected or outcome.empty
+    ] == []

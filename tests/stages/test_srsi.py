@@ -1,0 +1,192 @@
+"""The real stages and the builtin proposer, in a world where mechanisms have known effects."""
+
+import random
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
+
+import optuna
+import pytest
+from optuna.trial import TrialState
+
+from harness.errors import ToolkitError
+from harness.runtime.dry import dry_run
+from harness.seeds import seed_source, starting_seeds
+from harness.settings import HarnessSettings
+from stages.loop import Search
+from stages.plan import Plan
+from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.builtin.recipe import Part, parse
+from stages.protocols import Edit
+from stages.records import Evaluation, Proposal
+from stages.srsi import run_srsi
+
+LIMITS = HarnessSettings(frames=8, pool_fps=0.2)
+EFFECTS = {"ctx.retrieve(": 0.05, "discount_the_guess": 0.1, "shot_timeline": 0.1, "ctx.agent(": -0.05}
+
+
+class World:
+    """An evaluator and a ledger. More frames are worth nothing here."""
+
+    def __init__(self, effects):
+        rng = random.Random(0)
+        self.difficulty = {f"q{number:03}": rng.random() for number in range(300)}
+        self.question_ids = list(self.difficulty)
+        self.effects = effects
+        self.reports = {}
+
+    def evaluate(self, batches):
+        return [self._evaluate(batch.source) for batch in batches]
+
+    def _evaluate(self, source):
+        skill = 0.5 + sum(effect for text, effect in self.effects.items() if text in source)
+        rng = random.Random(source)
+        noise = 0.1 if self.effects else 0
+        scores = {key: float(hard + rng.gauss(0, noise) < skill) for key, hard in self.difficulty.items()}
+        return Evaluation(scores, dict.fromkeys(scores, dry_run(source, LIMITS, 0.9)))
+
+    def section(self, stage):
+        return nullcontext()
+
+    def announce(self, status):
+        pass
+
+    def record(self, candidate):
+        pass
+
+    def report(self, name, content):
+        self.reports[name] = content
+
+
+class Watched(BuiltinProposer):
+    def __init__(self, seed=0):
+        super().__init__(LIMITS, 64, detection=True, seed=seed)
+        self.briefs = []
+
+    def propose(self, brief):
+        self.briefs.append(brief)
+        return super().propose(brief)
+
+
+def run(candidates, proposer=None, effects=EFFECTS):
+    world, storage = World(effects), optuna.storages.InMemoryStorage()
+    search = Search(proposer or Watched(), world, world, Plan.of(candidates), 0)
+    seeds = [Proposal(name, seed_source(name, LIMITS.frames)) for name in starting_seeds(detection=True)]
+    finalists = run_srsi(search, seeds, storage, "search")
+    studies = {
+        name.split("/")[1]: optuna.load_study(study_name=name, storage=storage)
+        for name in optuna.get_all_study_names(storage)
+    }
+    return search, finalists, world.reports, studies
+
+
+@pytest.fixture(scope="module")
+def full():
+    return run(156)
+
+
+def test_the_full_budget_has_the_paper_s_stage_sizes(full):
+    search, _, reports, _ = full
+    sizes = Counter(candidate.stage for candidate in search.evolved)
+    assert sizes["warm"] in (40, 50)
+    assert sizes["probe"] == 3 * len(reports["nominate"]["charters"])
+    assert sizes["race"] == 12 * len(reports["probe"]["survivors"])
+    assert (sizes["compose"], sizes["merge"]) == (7, 30)
+
+
+def test_the_builtin_proposer_finds_the_true_gains(full):
+    _, finalists, _, _ = full
+    assert {"discount_the_guess", "shot_timeline"} <= set(finalists.champion.proposal.mechanisms)
+    assert finalists.champion.score > finalists.best_seed.score + 15
+
+
+def test_it_obeys_slots_and_charters_and_never_fails(full):
+    search, _, _, _ = full
+    warm = [candidate for candidate in search.evolved if candidate.stage == "warm"]
+    assert {candidate.slot for candidate in warm[3::5]} == {"removal"}
+    assert Counter(candidate.slot for candidate in warm[4::5]).most_common(1)[0][0] == "intensity"
+    assert [c.name for c in search.evolved if c.failed or c.off_axis] == []
+
+
+def test_branches_are_isolated_and_judged_against_the_backbone(full):
+    search, _, reports, studies = full
+    pool = reports["warm"]["pool"]
+    for brief in (brief for brief in search.proposer.briefs if brief.charter):
+        axis = brief.charter.axis.name
+        assert all(c.stage == "seed" or c.name in pool or c.axis == axis for c in brief.archive)
+        assert set(brief.parents) <= {pool[0], *(c.name for c in brief.archive if c.axis)}
+    for axis, study in studies.items():
+        branch = [candidate for candidate in search.evolved if candidate.axis == axis]
+        assert {candidate.reference for candidate in branch} == {pool[0]}
+        assert [trial.value for trial in study.trials] == [candidate.verdict.gain_pp for candidate in branch]
+
+
+def test_each_edit_is_the_same_in_every_cell(full):
+    search, _, reports, _ = full
+    sources = {candidate.name: candidate.proposal.source for candidate in search.evolved}
+    base = Counter(sources[reports["warm"]["pool"][0]].splitlines())
+    cells = {
+        cell: Counter(sources[row["candidate"]].splitlines())
+        for cell, row in reports["compose"]["cells"].items()
+    }
+    for cell, lines in cells.items():
+        assert all(
+            lines[line] - base[line] == sum(cells[edit][line] - base[line] for edit in cell) for line in lines
+        )
+
+
+def test_the_smallest_budget_skips_no_stage_and_repeats_itself():
+    first, second, other = (run(15, Watched(seed))[0].evolved for seed in (0, 0, 1))
+    sizes = Counter(candidate.stage for candidate in first)
+    assert sizes.pop("race") in (2, 3)
+    assert sizes == {"warm": 5, "probe": 4, "compose": 3, "merge": 1}
+    assert [c.proposal for c in first] == [c.proposal for c in second] != [c.proposal for c in other]
+
+
+def test_a_seed_stays_champion_if_nothing_beats_it():
+    _, finalists, _, _ = run(15, effects={})
+    assert finalists.champion is finalists.best_seed
+
+
+def test_an_axis_gets_no_credit_for_what_lies_outside_its_charter():
+    class Straying(Watched):
+        def propose(self, brief):
+            proposals = super().propose(brief)
+            if brief.charter and brief.charter.axis.name != "frame_budget":
+                return [
+                    replace(
+                        p, source=replace(parse(p.source), count=1).with_part(Part.of("planner")).source()
+                    )
+                    for p in proposals
+                ]
+            return proposals
+
+    search, _, reports, studies = run(15, Straying())
+    strays = {candidate.axis for candidate in search.evolved if candidate.off_axis}
+    assert {trial.state for axis in strays for trial in studies[axis].trials} == {TrialState.PRUNED}
+    assert reports["race"]["composed"][0] == "frame_budget"
+    assert [axis["flagged"] for axis in reports["race"]["axes"].values()] == [False, True]
+
+
+def test_a_cell_whose_edits_collide_is_reported():
+    class Colliding(Watched):
+        def distil(self, brief, avoid):
+            source = brief.reference.proposal.source.replace(
+                'hint = ""', f"hint = {brief.charter.axis.name!r}"
+            )
+            return Edit(Proposal("edit", source), [], 0)
+
+    _, _, reports, _ = run(15, Colliding())
+    assert (list(reports["compose"]["cells"]), list(reports["compose"]["unbuilt"])) == (["a", "b"], ["ab"])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"source": "import os"}, "leak guard"), ({"parent": "nobody"}, "its parent")]
+)
+def test_a_search_whose_proposals_are_all_rejected_says_why(change, reason):
+    class Broken(Watched):
+        def propose(self, brief):
+            return [replace(proposal, **change) for proposal in super().propose(brief)]
+
+    with pytest.raises(ToolkitError, match=reason):
+        run(15, Broken())

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from harness.errors import InputError
+from toolkit.config import load_config
+
+
+def test_a_file_starts_from_default_and_its_paths_from_its_folder(tmp_path, monkeypatch):
+    (tmp_path / "my études").mkdir()
+    (tmp_path / "base.yaml").write_text("data: {videos: clips}\nsearch: {seed: 3, candidates: 20}\n")
+    (tmp_path / "my études" / "a.yaml").write_text(
+        "extends: ../base.yaml\ndata: {path: q.csv}\nsearch: {seed: 4}\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    config = load_config("my études/a.yaml", ["search.max_frames=null", "cache.dir=here"])
+    assert (config.data.path, config.data.videos) == (tmp_path / "my études" / "q.csv", tmp_path / "clips")
+    assert (config.search.seed, config.search.candidates, config.search.max_frames) == (4, 20, None)
+    assert (config.executor.model, config.cache.dir) == ("Qwen/Qwen3-VL-8B-Instruct", tmp_path / "here")
+    assert load_config(config) == config
+
+
+def test_the_cache_is_under_the_home_folder():
+    assert load_config("quickstart").cache.dir == Path.home() / ".cache" / "vh-toolkit"
+
+
+def test_a_file_as_windows_saves_it_and_values_as_typed(tmp_path):
+    text = "executor:\r\n  revision: 1.10\r\n  model: no\r\ndetector:\r\n  backend: none\r\nsearch:\r\n"
+    (tmp_path / "a.yaml").write_bytes(text.encode("utf-8-sig"))
+    executor = load_config(tmp_path / "a.yaml").executor
+    assert (executor.revision, executor.model) == ("1.10", "no")
+
+
+def test_every_problem_is_named_with_its_place_and_fix(tmp_path):
+    (tmp_path / "a.yaml").write_text("serach: {seed: 1}\nexecutor: {modle: x}\ndata: {validation: 2}\n")
+    with pytest.raises(InputError) as failure:
+        load_config(tmp_path / "a.yaml", ["search.candidates=14", "seed=1"])
+    problems = {problem.replace(f"{tmp_path}/", "") for problem in failure.value.problems}
+    assert problems == {
+        "a.yaml: serach is not a setting. Did you mean search?",
+        "a.yaml: executor.modle is not a setting. Did you mean executor.model?",
+        "a.yaml: data.validation is '2'. It should be less than 1.",
+        "--set: search.candidates is '14'. It should be greater than or equal to 15.",
+        "--set: seed is not a setting. Did you mean search.seed?",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("search: {seed: 1}\nsearch: {candidates: 20}", "line 2: search is given twice"),
+        ("search:\n\tseed: 1", "line 2"),
+        ("- a list", "holds no settings"),
+        ("search: 3", "search is a section"),
+        ("extends: a.yaml", "leads back"),
+        ("extends: quikstart", "neither a file nor a preset"),
+        ("executor: {base_url: 'localhost:8000/v1'}", "http"),
+        ("executor: {base_url: 'http://localhost:port/v1'}", "base_url"),
+        ("executor: {base_url: 'http://me:hunter2@localhost/v1'}", "no password"),
+        ("search: {race_storage: 'postgresql://me:hunter2@localhost/db'}", "no password"),
+        ("executor: {api_key: hunter2}", "api_key is not a setting"),
+        ("executor: {api_key_env: sk-hunter2}", "name of an environment variable"),
+    ],
+)
+def test_a_bad_file_names_its_cause_and_no_secret(tmp_path, text, cause):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause) as failure:
+        load_config(tmp_path / "a.yaml")
+    assert "hunter2" not in str(failure.value)
