@@ -32,7 +32,11 @@ class Search:
             self.ledger.record(self.seeds[-1])
 
     def run_round(self, brief: Brief) -> list[Candidate]:
-        return self.try_out(self.proposer.propose(brief)[: len(brief.slots)], brief)
+        proposals = self.proposer.propose(brief)[: len(brief.slots)]
+        asked = {"slots": brief.slots, "parents": brief.parents, "reference": brief.reference.name}
+        given = {"readable": [candidate.name for candidate in brief.archive], "proposals": proposals}
+        self.ledger.transcribe(brief.stage, {**asked, "charter": brief.charter, **given})
+        return self.try_out(proposals, brief)
 
     def try_out(self, proposals: Sequence[Proposal], brief: Brief) -> list[Candidate]:
         """Check proposals, evaluate together those that pass, and record them all."""

@@ -47,6 +47,9 @@ class Ledger(Protocol):
     def report(self, name: str, content: object) -> None:
         """Keep a dataclass, or lists and dicts of them."""
 
+    def transcribe(self, name: str, content: object) -> None:
+        """Keep, in the same forms, what a proposer was asked and what it gave."""
+
 
 @dataclass(frozen=True)
 class Brief:

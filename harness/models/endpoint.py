@@ -70,7 +70,7 @@ class EndpointExecutor:
             if isinstance(error, openai.RateLimitError | openai.APITimeoutError):
                 # Under load a small call gets through where a large one does not: no fault of the harness.
                 raise InfrastructureError(
-                    f"{self._explain(error)} Lower executor.concurrency, or raise executor.retries or timeout_s."
+                    f"{self._explain(error)} Lower executor.concurrency, or raise executor.timeout_s."
                 ) from None
             self._require_health()
             raise RequestRefusedError(self._explain(error)) from None

@@ -108,7 +108,8 @@ def test_end_hides_later_frames_from_every_primitive(run, value, models):
     everything = "[-5, *range(40)]"
     run(
         harness(
-            f"views = [ctx.tools.zoom(39), ctx.tools.crop(16, (0, 0, 1, 1)), ctx.tools.montage({everything})]",
+            "views = [ctx.tools.zoom(39), ctx.tools.crop(16, (0, 0, 1, 1))]",
+            f"views.append(ctx.tools.montage({everything}))",
             f"ctx.tools.detect({everything}, ['red'])",
             f"ctx.agent('a judge', 'What?', {everything})",
             "ctx.ask_vlm('What?', ctx.retrieve('red', 99) + ctx.pool_indices() + [ctx.index_at(9)])",

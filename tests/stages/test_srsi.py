@@ -54,6 +54,9 @@ class World:
     def record(self, candidate):
         pass
 
+    def transcribe(self, name, content):
+        pass
+
     def report(self, name, content):
         self.reports[name] = content
 

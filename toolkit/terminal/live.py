@@ -23,6 +23,7 @@ class LiveProgress(Progress):
         self._done = self._total = self._expected = 0
         self._started = self._last_answer = time.monotonic()
         self._answers, self._answering_s = 0, 0.0
+        self._cold = True  # the seeds pay for the frames and captions that later candidates find cached
         self._live = Live(console=self._console, transient=True, get_renderable=self._render)
 
     def __enter__(self) -> Self:
@@ -43,6 +44,8 @@ class LiveProgress(Progress):
 
     def round(self, status: "Status") -> None:
         self._begin(" ".join(filter(None, [status.stage, status.axis])), ", ".join(status.names))
+        if self._cold != (status.stage == "seed"):
+            self._cold, self._answers, self._answering_s = False, 0, 0
         if best := status.champion:
             self._champion = f"{best.name}: {best.score:.1f}% at {best.usage.frames:.1f} frames"
         if not self._console.is_terminal:
@@ -78,7 +81,8 @@ class LiveProgress(Progress):
         elapsed = f"{_span(time.monotonic() - self._started)} so far"
         if self._answers < 10 or self._expected <= 0:
             return elapsed
-        return f"{elapsed}, about {_span(self._expected * self._answering_s / self._answers)} left"
+        left = _span(self._expected * self._answering_s / self._answers)
+        return f"{elapsed}, {'at most' if self._cold else 'about'} {left} left"
 
     def _render(self) -> Group:
         bar = Table.grid(padding=(0, 1))

@@ -1,6 +1,7 @@
 """The search's ledger: a run for each stage, branch and candidate, logged as the search goes."""
 
 import difflib
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -36,6 +37,7 @@ class MlflowLedger:
         self._progress = progress
         self._sources: dict[str, str] = {}
         self._best_score = 0.0
+        self._numbers = itertools.count(1)
         self._open_runs = ExitStack()
         self._stage_run = search_id
         self._branch_runs: dict[str, str] = {}
@@ -92,6 +94,9 @@ class MlflowLedger:
 
     def report(self, name: str, content: object) -> None:
         self._tracker.log_json(self._search_id, f"reports/{name}.json", content)
+
+    def transcribe(self, name: str, content: object) -> None:
+        self._tracker.log_json(self._search_id, f"proposer/{next(self._numbers):03}-{name}.json", content)
 
     def _home(self, candidate: Candidate) -> str:
         """The run that a candidate goes under. A branch's `vh.stage` says how far it got."""

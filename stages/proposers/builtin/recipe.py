@@ -120,7 +120,7 @@ def parse(source: str) -> Recipe | None:
 def nearest_recipe(usage: Usage, default_frames: int) -> Recipe:
     """A recipe that does roughly what the counters of a harness, such as a seed, show it to do."""
     recipe = Recipe(max(1, round(usage.frames)) if usage.calls <= 1 else default_frames)
-    stand_ins = {"retrieve": "best_matches", "perceive": "prefer_detections", "render": "zoom_centre"}
+    stand_ins = {"retrieve": "best_matches", "perceive": "prefer_detections", "render": "zoom_in"}
     # One of these accounts for the extra passes.
     passes = {"roles": "debate", "memory": "frame_notes", "perceive": "", "multiturn": "second_look"}
     names = [name for family, name in stand_ins.items() if family in usage.families]

@@ -4,11 +4,11 @@ from harness import Context, View
 from stages.proposers.builtin.library import mechanism
 
 
-@mechanism("render", "pixels", factor=(1.5, 2.5), renders=(4, 8, 2))
-def zoom_centre(ctx: Context, frames: list[int], factor: float, renders: int) -> list[int | View]:
-    """Magnify the middle of some frames, where small things are otherwise lost."""
+@mechanism("render", "pixels", factor=(1.5, 2.5), height=(0.5, 0.8, 0.2), renders=(4, 8))
+def zoom_in(ctx: Context, frames: list[int], factor: float, height: float, renders: int) -> list[int | View]:
+    """Magnify some frames at a given height, where small things are otherwise lost."""
     step = max(1, len(frames) // renders)
-    zoomed = {frame: ctx.tools.zoom(frame, factor) for frame in frames[::step][:renders]}
+    zoomed = {frame: ctx.tools.zoom(frame, factor, (0.5, height)) for frame in frames[::step][:renders]}
     return [zoomed.get(frame) or frame for frame in frames]
 
 
