@@ -66,6 +66,10 @@ class DetectorSettings(Settings):
     short_side: int = Field(default=800, ge=64)
 
 
+class VideoSettings(Settings):
+    decoder: Literal["pyav"] = "pyav"
+
+
 class CacheSettings(Settings):
     dir: Path = Field(default_factory=lambda: Path.home() / ".cache" / "vh-toolkit")
     replies_gb: PositiveFloat = 2
@@ -96,5 +100,6 @@ class RuntimeSettings(Settings):
     executor: ExecutorSettings = ExecutorSettings()
     retriever: RetrieverSettings = RetrieverSettings()
     detector: DetectorSettings = DetectorSettings()
+    video: VideoSettings = VideoSettings()
     harness: HarnessSettings = HarnessSettings()
     cache: CacheSettings = Field(default_factory=CacheSettings)

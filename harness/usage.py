@@ -1,10 +1,19 @@
-"""What one question cost. These numbers are all that a blindfolded proposer learns of a run."""
+"""What one question cost. The counters are all that a blindfolded proposer learns of a run."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from statistics import fmean
 
 FAMILIES = ("retrieve", "multiturn", "roles", "perceive", "render", "analyze", "memory")
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One call to the executor. Unlike the counters it holds content."""
+
+    shown: Sequence[str]  # the pictures' labels, such as "<12.5 seconds>"
+    prompt: str
+    reply: str
 
 
 @dataclass

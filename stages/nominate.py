@@ -13,7 +13,7 @@ _MIN_TEMPLATES = 4
 
 def nominate(search: Search, warm: WarmResult) -> list[Charter]:
     templates = screen(warm.report, warm.pool[0].usage)[: search.plan.axes]
-    room = len(templates) < search.plan.axes
+    room = int(len(templates) < search.plan.axes)
     written = search.proposer.nominate(Nomination(warm.report, warm.pool, templates, room))
     by_axis = {charter.axis: charter for charter in written}
     if missing := [axis.name for axis in templates if axis not in by_axis]:

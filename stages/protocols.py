@@ -61,16 +61,17 @@ class Brief:
     reference: Candidate  # what verdicts are against: the champion, or H0 in a branch
     slots: Sequence[Slot] = ()
     charter: Charter | None = None
+    suggested: Sequence[str] = ()  # parents that BRSI's parent rule recommends
 
 
 @dataclass(frozen=True)
 class Nomination:
-    """A request for a charter for each template and, if there is room, one free-form axis."""
+    """A request for a charter for each template, and for free-form axes with tests of the proposer's own."""
 
     report: WarmReport
     pool: Sequence[Candidate]  # H0 first
     templates: Sequence[Axis]
-    room_for_free_form: bool
+    free_form: int  # at most this many; with no templates, the proposer chooses every axis
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """Candidates, and all that the search knows of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
 from analysis.verdicts import Verdict
-from harness.usage import Usage
+from harness.usage import Exchange, Usage
 
-Stage = Literal["seed", "warm", "probe", "race", "compose", "merge"]
+Stage = Literal["seed", "warm", "probe", "race", "compose", "merge", "brsi"]
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,24 @@ class Proposal:
 
 
 @dataclass(frozen=True)
+class Trace:
+    """What happened on one question. Only the trace and multimodal feedback levels are given it."""
+
+    question: str
+    options: Sequence[str]
+    gold: str
+    prediction: str | None
+    exchanges: Sequence[Exchange]
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """Blindfolded feedback: a score from 0 to 1 and the counters, by opaque question id."""
+    """Feedback by opaque question id. Blindfolded, it is a score from 0 to 1 and the counters."""
 
     scores: Mapping[str, float] = field(default_factory=dict)
     usages: Mapping[str, Usage] = field(default_factory=dict)
-    failure: str | None = None  # never the text of an exception, which can quote a question
+    failure: str | None = None  # blindfolded, never the text of an exception, which can quote a question
+    traces: Mapping[str, Trace] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

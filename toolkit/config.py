@@ -10,14 +10,15 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
-from toolkit.settings import DEMO, Config
+from toolkit.data.settings import DEMO
+from toolkit.settings import Config
 
 ConfigSource = str | Path | Config
 Overrides = Mapping[str, object] | Sequence[str]  # {"search.seed": 1} or ["search.seed=1"]
 _Entries = dict[str, tuple[object, str]]  # "section.key" → its value, and the place that set it
 
 PRESETS = Path(__file__).parents[1] / "configs"
-_PATH_KEYS = ("data.path", "data.videos", "cache.dir")
+_PATH_KEYS = ("data.path", "data.videos", "cache.dir", "proposer.templates")
 _MODEL_KEYS = ("executor.model", "retriever.model", "detector.model")
 _MAX_BYTES = 2**20
 

@@ -1,27 +1,13 @@
-"""Every config key. Those of the runtime are in `harness.settings`."""
+"""The whole config. Each section's keys are defined beside the code that they steer."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from harness.settings import RuntimeSettings, Settings, Url
 from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES
-
-DEMO = "demo"  # as `data.path`, it stands for the generated videos
-
-
-class DataSettings(Settings):
-    format: Literal["table"] = "table"
-    path: Path | None = None
-    videos: Path | None = None
-    validation: float = Field(default=0.33, gt=0, lt=1)
-    split_seed: int = 0
-    demo_videos: int = Field(default=16, ge=2, le=10_000)
-
-
-class ProposerSettings(Settings):
-    backend: Literal["builtin"] = "builtin"
+from stages.proposers.settings import ProposerSettings
+from toolkit.data.settings import DataSettings
 
 
 class SearchSettings(Settings):

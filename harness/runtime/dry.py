@@ -28,14 +28,17 @@ _SECONDS = 300
 _SHOT_S = 5
 
 
-def dry_run(source: str, limits: HarnessSettings, confidence: float) -> Usage:
-    """The cost of one question on which the model gives its first option that probability.
-
-    The source runs in this process, unconfined: it must be the project's own.
-    """
+def stub_session(limits: HarnessSettings, *, confidence: float = 0.6, grounding: bool = False) -> Session:
+    """One made-up question, on which the model gives its first option that probability."""
     models = _StubModels(confidence)
     services = Services(CachedExecutor(models, Store()), models, models, Store())
-    session = Session(services, limits, None, _StubClip(), "What is there?", ["one", "two", "three", "four"])
+    options = [] if grounding else ["one", "two", "three", "four"]
+    return Session(services, limits, None, _StubClip(), "What is there?", options)
+
+
+def dry_run(source: str, limits: HarnessSettings, confidence: float, *, grounding: bool = False) -> Usage:
+    """The cost of such a question. The source runs in this process, unconfined: it must be our own."""
+    session = stub_session(limits, confidence=confidence, grounding=grounding)
 
     def call(name: str, **arguments: object) -> Any:
         return json.loads(encode(session.serve(name, json.loads(encode(arguments)))))

@@ -11,8 +11,9 @@ from harness.errors import InputError, VideoError
 from harness.video.clip import VideoLibrary
 from toolkit.data.demo import make_demo
 from toolkit.data.questions import Question, Split
+from toolkit.data.settings import DEMO
 from toolkit.data.table import read_table
-from toolkit.settings import DEMO, Config
+from toolkit.settings import Config
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ Split = Literal["validation", "held-out"]
 
 @dataclass(frozen=True)
 class Question:
-    """One multiple-choice question about one video."""
+    """One question about one video: multiple choice or, with `spans` and no options, temporal grounding."""
 
     id: str
     place: str  # where it was read, for messages: "questions.csv, line 7"
@@ -17,8 +17,10 @@ class Question:
     path: Path
     text: str
     options: tuple[str, ...]  # without letters
-    answer: str  # a letter
+    answer: str  # a letter; "" for grounding
     split: Split
     category: str = ""
     group: str = ""  # rows that must stay on one side of the split; empty means "by video"
     end_s: float | None = None  # the second from which the video is hidden
+    spans: tuple[tuple[float, float], ...] = ()  # the gold moments, in seconds
+    facets: tuple[tuple[str, str], ...] = ()  # further ways to break results down: ("duration", "long")

@@ -80,7 +80,7 @@ class BuiltinProposer:
         recipes, beliefs = self._study(nomination.pool)
         backbone = nomination.pool[0]
         charters = []
-        for axis in [*nomination.templates, *[WORDING] * nomination.room_for_free_form]:
+        for axis in [*nomination.templates, *[WORDING][: nomination.free_form]]:
             first = next(self._on_axis(axis, backbone, [backbone], recipes, beliefs.mean), None)
             gain = _gain(beliefs.mean, recipes[backbone], first.move.result) if first else 0.0
             first_edit = first.move.action if first else "None fits the backbone and the budgets"

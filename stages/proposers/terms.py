@@ -1,0 +1,32 @@
+"""What holds for a proposer throughout a search."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from harness.settings import HarnessSettings
+from harness.usage import FAMILIES
+from harness.video.picture import Picture
+
+Feedback = Literal["blindfolded", "trace", "multimodal"]
+Viewer = Callable[[str, Sequence[float]], list[Picture]]  # an opaque question id and seconds → its frames
+
+
+class Journal(Protocol):
+    """Where a proposer's work is tracked."""
+
+    def transcribe(self, name: str, content: object) -> None:
+        """Keep a dataclass, or lists and dicts of them."""
+
+    def spend(self, input_tokens: int, output_tokens: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Terms:
+    limits: HarnessSettings
+    max_frames: int | None = None  # for one question
+    families: tuple[str, ...] = FAMILIES  # the search space; it lacks `perceive` where there is no detector
+    grounding: bool = False  # whether answers are spans of time, not options
+    feedback: Feedback = "blindfolded"
+    viewer: Viewer | None = None  # only with multimodal feedback
+    seed: int = 0
