@@ -16,11 +16,13 @@ from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
 from stages.proposers.builtin.proposer import WORDING
 from stages.proposers.builtin.recipe import Part, Recipe, parse
+from stages.proposers.terms import Terms
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import Slot
 from tests.support import OPTIONS, ScriptedModels, scripted_reply, write_video
 
+NO_DETECTOR = tuple(name for name in FAMILIES if name != "perceive")
 SINGLES = [move.result for move in moves.additions(Recipe(4))]
 
 
@@ -49,11 +51,8 @@ def test_merged_edits_hold_both_changes_and_their_functions(base, data):
 
 @pytest.mark.parametrize("axis", [*TEMPLATES, WORDING], ids=lambda axis: axis.name)
 def test_every_axis_has_edits_for_a_whole_race(axis):
-    limits = HarnessSettings(pool_fps=0.2)
-    proposer, costs = (
-        BuiltinProposer(limits, 256, detection=False, seed=0),
-        Costs(limits, 256, detection=False),
-    )
+    terms = Terms(HarnessSettings(pool_fps=0.2), 256, NO_DETECTOR)
+    proposer, costs = BuiltinProposer(terms), Costs(terms)
 
     def scored(proposal, stage):
         usage = costs.usage(parse(proposal.source))
@@ -69,12 +68,12 @@ def test_every_axis_has_edits_for_a_whole_race(axis):
 
 
 def test_there_are_mechanisms_of_every_family():
-    costs = Costs(HarnessSettings(), None, detection=True)
+    costs = Costs(Terms(HarnessSettings()))
     assert {family for name in MECHANISMS for family in costs.families(Part.of(name))} == set(FAMILIES)
 
 
 def test_what_overruns_a_budget_is_not_affordable():
-    costs = Costs(HarnessSettings(calls=3), 16, detection=False)
+    costs = Costs(Terms(HarnessSettings(calls=3), 16, NO_DETECTOR))
     assert costs.affordable(Recipe(8).with_part(Part.of("rotate_options", turns=2)))
     assert not costs.affordable(Recipe(9).with_part(Part.of("rotate_options", turns=2)))
     assert not costs.affordable(Recipe(4).with_part(Part.of("rotate_options", turns=4)))

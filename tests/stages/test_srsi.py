@@ -17,6 +17,7 @@ from stages.loop import Search
 from stages.plan import Plan
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.builtin.recipe import Part, parse
+from stages.proposers.terms import Terms
 from stages.protocols import Edit
 from stages.records import Evaluation, Proposal
 from stages.srsi import run_srsi
@@ -63,7 +64,7 @@ class World:
 
 class Watched(BuiltinProposer):
     def __init__(self, seed=0):
-        super().__init__(LIMITS, 64, detection=True, seed=seed)
+        super().__init__(Terms(LIMITS, 64, seed=seed))
         self.briefs = []
 
     def propose(self, brief):

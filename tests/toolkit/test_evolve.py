@@ -14,6 +14,7 @@ import pytest
 import toolkit
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.terms import Terms
 from tests.support import ScriptedModels, harness
 from toolkit.progress import Progress
 from toolkit.terminal.summaries import show
@@ -26,7 +27,7 @@ class Spy(BuiltinProposer):
     """Keeps all that it is told, and tries once to get a question out through a crash."""
 
     def __init__(self):
-        super().__init__(HarnessSettings(frames=4), 256, detection=False, seed=0)
+        super().__init__(Terms(HarnessSettings(frames=4), 256))
         self.told = []
 
     def propose(self, brief):

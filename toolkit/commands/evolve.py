@@ -11,9 +11,11 @@ from filelock import FileLock
 from harness.errors import InputError
 from harness.runtime.services import Models
 from harness.seeds import seed_source, starting_seeds
+from harness.usage import FAMILIES
 from stages.loop import Search
 from stages.plan import Plan
 from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.terms import Terms
 from stages.protocols import Proposer
 from stages.records import Proposal
 from stages.srsi import run_srsi
@@ -107,7 +109,8 @@ def _seeds(settings: Config) -> list[Proposal]:
 
 def _proposer(settings: Config) -> Proposer:
     detection, search = settings.detector.backend != "none", settings.search
-    return BuiltinProposer(settings.harness, search.max_frames, detection=detection, seed=search.seed)
+    families = tuple(name for name in FAMILIES if detection or name != "perceive")
+    return BuiltinProposer(Terms(settings.harness, search.max_frames, families, seed=search.seed))
 
 
 def _race_storage(url: str) -> optuna.storages.RDBStorage:

@@ -1,19 +1,19 @@
 """What a recipe would cost, from a dry run of its source."""
 
 from harness.runtime.dry import dry_run
-from harness.settings import HarnessSettings
 from harness.usage import Usage
 from stages.proposers.builtin.recipe import Part, Recipe
+from stages.proposers.terms import Terms
 
 _SURE, _UNSURE = 0.9, 0.4
 _COUNT = 8
 
 
 class Costs:
-    def __init__(self, limits: HarnessSettings, max_frames: int | None, *, detection: bool) -> None:
-        self._limits = limits
-        self._max_frames = max_frames or limits.call_frames * limits.calls
-        self._detection = detection
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        limits = terms.limits
+        self._max_frames = terms.max_frames or limits.call_frames * limits.calls
         # Budgets would cut a recipe short, and hide that it overruns them.
         self._unlimited = limits.model_copy(update=dict.fromkeys(("calls", "tool_calls", "renders"), 10_000))
         self._runs: dict[Recipe, list[Usage]] = {}
@@ -35,14 +35,14 @@ class Costs:
         )
 
     def affordable(self, recipe: Recipe) -> bool:
-        """Whether it keeps within every budget, and uses no detector that is not there."""
-        limits = self._limits
+        """Whether it keeps within every budget, and within the search space."""
+        limits = self._terms.limits
         return recipe.count <= limits.call_frames and all(
             usage.frames <= self._max_frames
             and usage.calls <= limits.calls
             and usage.tool_calls <= limits.tool_calls
             and usage.render <= limits.renders
-            and (self._detection or not usage.perceive)
+            and set(usage.families) <= set(self._terms.families)
             for usage in self._dry_runs(recipe)
         )
 

@@ -7,7 +7,6 @@ from math import log2
 
 import numpy as np
 
-from harness.settings import HarnessSettings
 from stages.axes import Axis, Charter
 from stages.compose import collide
 from stages.proposers.builtin import moves
@@ -15,6 +14,7 @@ from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.moves import Move
 from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
+from stages.proposers.terms import Terms
 from stages.protocols import Brief, Edit, Nomination
 from stages.records import Candidate, Proposal, ranked
 from stages.slots import Slot, audit
@@ -42,12 +42,10 @@ class Option:
 class BuiltinProposer:
     """It remembers nothing between calls, so one branch learns nothing of another."""
 
-    def __init__(
-        self, limits: HarnessSettings, max_frames: int | None, *, detection: bool, seed: int
-    ) -> None:
-        self._costs = Costs(limits, max_frames, detection=detection)
-        self._default_frames = limits.frames
-        self._seed = seed
+    def __init__(self, terms: Terms) -> None:
+        self._costs = Costs(terms)
+        self._default_frames = terms.limits.frames
+        self._seed = terms.seed
 
     def propose(self, brief: Brief) -> list[Proposal]:
         recipes, beliefs = self._study(brief.archive)
