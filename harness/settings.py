@@ -36,6 +36,8 @@ def _is_variable(name: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(_holds_no_secret)]
+HttpUrl = Annotated[Url, AfterValidator(_is_http)]
+Variable = Annotated[str, AfterValidator(_is_variable)]
 
 
 class ExecutorSettings(Settings):
@@ -44,8 +46,8 @@ class ExecutorSettings(Settings):
     revision: str | None = None
     concurrency: PositiveInt = 64
 
-    base_url: Annotated[Url, AfterValidator(_is_http)] = "http://127.0.0.1:8000/v1"
-    api_key_env: Annotated[str, AfterValidator(_is_variable)] = "OPENAI_API_KEY"
+    base_url: HttpUrl = "http://127.0.0.1:8000/v1"
+    api_key_env: Variable = "OPENAI_API_KEY"
     timeout_s: PositiveFloat = 600
     retries: NonNegativeInt = 6
 

@@ -1,9 +1,46 @@
 """The `proposer` section of the config."""
 
-from typing import Literal
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
 
-from harness.settings import Settings
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from harness.settings import HttpUrl, Settings, Variable
+
+
+def _as_a_shell(value: object) -> object:
+    return shlex.split(value or "") if isinstance(value, str | None) else value
+
+
+def _at_commas(value: object) -> object:
+    if isinstance(value, str | int | None):
+        return [part.strip() for part in str(value or "").split(",") if part.strip()]
+    return value
+
+
+_Port = Annotated[int, Field(ge=1, le=65_535)]
+_Place = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class ProposerSettings(Settings):
-    backend: Literal["builtin"] = "builtin"
+    backend: Literal["builtin", "llm", "command"] = "builtin"
+
+    templates: Path | None = None
+    send_backs: NonNegativeInt = 3
+    timeout_s: PositiveFloat = 1800  # for one reply of `llm`, or one run of `command`
+    allow_unconfined: bool = False
+
+    model: str | None = None
+    base_url: HttpUrl = "https://api.openai.com/v1"
+    api_key_env: Variable = "OPENAI_API_KEY"
+    retries: NonNegativeInt = 6
+    turns: PositiveInt = 60
+    context_chars: int = Field(default=300_000, ge=40_000)
+    max_tokens: PositiveInt | None = None
+    reasoning_effort: str | None = None
+
+    command: Annotated[list[str], BeforeValidator(_as_a_shell)] = Field(default=[])
+    ports: Annotated[list[_Port], BeforeValidator(_at_commas)] = Field(default=[443])
+    env: Annotated[list[Variable], BeforeValidator(_at_commas)] = Field(default=[])
+    readable: Annotated[list[_Place], BeforeValidator(_at_commas)] = Field(default=[])
