@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
-from toolkit.data.dataset import Dataset, load_dataset
+from toolkit.data.dataset import Dataset, load_dataset, read_questions
 from toolkit.data.questions import Split
 from toolkit.progress import Progress
 from toolkit.scoring import Scorer
@@ -30,7 +30,7 @@ def open_workbench(
     with Runtime(config, config.search.max_frames, models) as runtime:
         problems: list[str] = []
         try:
-            dataset = load_dataset(config, runtime.videos, needed)
+            dataset = load_dataset(*read_questions(config), runtime.videos, needed)
         except InputError as error:
             problems += error.problems
         # A local model takes long to load, and bad rows should not wait for it.

@@ -1,12 +1,12 @@
 from harness.cache import Store
 from harness.video.clip import VideoLibrary
 from toolkit.config import load_config
-from toolkit.data.dataset import load_dataset
+from toolkit.data.dataset import load_dataset, read_questions
 
 
 def test_the_quickstart_s_videos_are_few_pictures_and_hold_their_colours(tmp_path):
     library = VideoLibrary(Store())
-    dataset = load_dataset(load_config("quickstart", {"cache.dir": tmp_path}), library, ())
+    dataset = load_dataset(*read_questions(load_config("quickstart", {"cache.dir": tmp_path})), library, ())
     assert len(dataset.side("validation")) == len(dataset.side("held-out")) == 24
     clips = {question.path: library.clip(question.path) for question in dataset.questions}
     pools = {path: clip.pictures(clip.pool(0.5, 32), 96 * 96) for path, clip in clips.items()}

@@ -25,15 +25,24 @@ class Dataset:
         return [question for question in self.questions if question.split == split]
 
 
-def load_dataset(config: Config, library: VideoLibrary, needed: Sequence[Split]) -> Dataset:
-    """Raises InputError, which lists every bad row, or else each needed side of the split that is empty."""
+def read_questions(config: Config) -> tuple[list[Question], list[str]]:
+    """The good rows, and the problems of the others. Opens no video.
+
+    Raises InputError if the data as a whole cannot be read.
+    """
     data = config.data
     if data.path is None:
         raise InputError("data.path is not set. Name your table of questions; docs/data.md gives its format.")
     path = make_demo(config.cache.dir, data.demo_videos) if data.path == Path(DEMO) else data.path
-    questions, problems = read_table(
+    return read_table(
         path, data.videos or path.parent, validation=data.validation, split_seed=data.split_seed
     )
+
+
+def load_dataset(
+    questions: Sequence[Question], problems: Sequence[str], library: VideoLibrary, needed: Sequence[Split]
+) -> Dataset:
+    """Raises InputError, with `problems` and every broken video, or else each needed side that is empty."""
 
     def digest(video: Path) -> str | VideoError:
         try:
@@ -44,18 +53,21 @@ def load_dataset(config: Config, library: VideoLibrary, needed: Sequence[Split])
     videos = list(dict.fromkeys(question.path for question in questions))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         digests = dict(zip(videos, pool.map(digest, videos), strict=True))
-    problems += [
+    broken = [
         f"{question.place}: the video {question.video!r} is broken. {digests[question.path]}"
         for question in questions
         if isinstance(digests[question.path], VideoError)
     ]
-    problems = problems or [
-        f"{path.name}: none of its questions, on {len(videos)} videos, is in the {split} split. "
+    problems = [*problems, *broken] or [
+        f"data.path: none of its questions, on {len(videos)} videos, is in the {split} split. "
         "Add a `split` column, or change data.validation or data.split_seed."
         for split in needed
         if all(question.split != split for question in questions)
     ]
     if problems:
         raise InputError(*problems)
-    rows = [content_key(digests[q.path], q.text, q.options, q.answer, q.end_s, q.split) for q in questions]
+    rows = [
+        content_key(digests[q.path], q.text, q.options, q.answer, q.spans, q.end_s, q.split)
+        for q in questions
+    ]
     return Dataset(questions, content_key(sorted(rows)))

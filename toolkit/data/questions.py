@@ -24,3 +24,8 @@ class Question:
     end_s: float | None = None  # the second from which the video is hidden
     spans: tuple[tuple[float, float], ...] = ()  # the gold moments, in seconds
     facets: tuple[tuple[str, str], ...] = ()  # further ways to break results down: ("duration", "long")
+
+    @property
+    def grounding(self) -> bool:
+        """Whether the answer is a span of time and not a letter."""
+        return not self.options
