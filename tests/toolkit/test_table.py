@@ -130,8 +130,8 @@ def test_options(folder, options, expected):
         ({"answer": None}, "no answer"),
         ({"options": ["B", "A"]}, "ambiguous"),
         ({"options": ["x", "x"], "answer": "x"}, "ambiguous"),
-        ({"options": None}, "only multiple choice is supported"),
-        ({"spans": [[1, 2]]}, "only multiple choice is supported"),
+        ({"options": None}, "no options and no spans"),
+        ({"spans": [[1, 2]]}, "Keep one kind"),
         ({"options": "one, two"}, "not a list"),
         ({"options": "['one' 'two']"}, "has 1 option"),
         ({"options": None, "A": "x", "B": "y", "D": "z"}, "option C is empty"),
@@ -150,6 +150,51 @@ def test_a_bad_row_is_reported_and_the_rest_kept(folder, change, cause):
     assert question.place == "q.jsonl, line 2"
     assert problem.startswith("q.jsonl, line 1: ")
     assert cause in problem
+
+
+MOMENT = {"options": None, "answer": None, "spans": [[1, 2.5]]}
+
+
+@pytest.mark.parametrize(
+    ("spans", "expected"),
+    [
+        ([0, 2.5], ((0, 2.5),)),
+        ([[7, 9], [1, 2]], ((7, 9), (1, 2))),
+        (" [[1, 2.5]]", ((1, 2.5),)),
+        ("[(1, 2), (3, 4)]", ((1, 2), (3, 4))),
+        (["1,5", "2,5"], ((1.5, 2.5),)),
+    ],
+)
+def test_spans(folder, spans, expected):
+    (question,) = good(read_rows(folder, MOMENT | {"spans": spans}))
+    assert (question.spans, question.options, question.answer, question.grounding) == (expected, (), "", True)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        *[({"spans": spans}, "no options and no spans") for spans in ([], "[ ]", None)],
+        *[({"spans": spans}, "no list of seconds") for spans in ("1-2", 3, {"start": 1, "end": 2})],
+        *[({"spans": spans}, "other than pairs") for spans in ("[1,5, 2,5]", [[1, 2], 3], [[]], [1])],
+        *[({"spans": [start, 99]}, "not seconds") for start in (-1, "1:30", None, True, float("inf"))],
+        *[({"spans": [[0, 1], [5, end]]}, "does not end after") for end in (5, 2)],
+        ({"spans": [{"start": 1, "end": 2}]}, "neither text nor a number"),
+        ({"spans": ["1,234", 2000]}, "decimals or thousands"),
+        ({"end": 1}, "hidden by end"),
+        ({"answer": "B"}, "Keep one kind"),
+        ({"A": "one"}, "Keep one kind"),
+    ],
+)
+def test_bad_spans_are_reported(folder, change, cause):
+    _, (problem,) = read_rows(folder, MOMENT | change, MOMENT)
+    assert problem.startswith("q.jsonl, line 1: ")
+    assert cause in problem
+
+
+def test_a_table_holds_one_kind_of_question(folder):
+    questions, (problem,) = read_rows(folder, MOMENT, {}, {"spans": []})
+    assert [question.grounding for question in questions] == [False, False]
+    assert problem.startswith("q.jsonl, line 1: this row is grounding, but q.jsonl, line 2 is multiple")
 
 
 def test_all_problems_come_at_once_with_their_lines(folder):
@@ -273,10 +318,11 @@ def test_missing_and_oversized_files(tmp_path):
 
 def test_the_examples_in_the_manual(folder):
     page = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
-    examples = dict(re.findall(r"```(csv|jsonl)\n(.*?)```", page, re.DOTALL))
-    first, second = placeless(read(folder, examples["csv"]))
+    as_csv, as_jsonl, moments = re.findall(r"```(?:csv|jsonl)\n(.*?)```", page, re.DOTALL)
+    assert [q.spans for q in good(read(folder, moments))] == [((61, 68.5),), ((3, 9), (40, 44.5))]
+    first, second = placeless(read(folder, as_csv))
     assert (second.options, second.answer, second.end_s) == (("In the bucket", "On the bench"), "B", 84.4)
-    assert placeless(read(folder, examples["jsonl"], "q.jsonl")) == [first]
+    assert placeless(read(folder, as_jsonl, "q.jsonl")) == [first]
 
 
 def write(path, rows):
@@ -292,6 +338,13 @@ def write(path, rows):
             writer = csv.DictWriter(file, rows[0], delimiter="," if path.suffix == ".csv" else "\t")
             writer.writeheader()
             writer.writerows(rows)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".json", ".parquet"])
+def test_spans_in_every_format(folder, suffix):
+    write(path := folder / f"spans{suffix}", [ROW | MOMENT | {"spans": [[0, 2.5], [61, 68]]}])
+    (question,) = good(read_table(path, folder, validation=0.5, split_seed=0))
+    assert question.spans == ((0, 2.5), (61, 68))
 
 
 # Without the letters A to D, no option can be taken for an answer or a label.

@@ -4,16 +4,16 @@ import ast
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from itertools import takewhile
 from string import ascii_uppercase as LETTERS
+from typing import TypeVar
 
-from toolkit.data.questions import Split
+from toolkit.data.questions import Spans, Split
 from toolkit.data.records import JSON, column_name
 
-__all__ = ["CellError", "Row", "answer", "end_s", "fold", "is_blank", "options", "required", "split", "text"]
-
+T = TypeVar("T")
 Row = Mapping[str, object]
 
 # The lookahead keeps "A.D. 79" and "B.C. 44" whole.
@@ -26,6 +26,27 @@ _SPLITS: dict[str, Split] = {
 
 class CellError(Exception):
     """A cause and its fix; the caller adds the place."""
+
+
+class RowReader:
+    """Reads the cells of one row and collects their faults, so that one does not hide the next."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        self.faults: list[str] = []
+
+    def __call__(self, parse: Callable[..., T], *args: object, otherwise: T) -> T:
+        try:
+            return parse(self.row, *args)
+        except CellError as error:
+            self.faults.append(str(error))
+            return otherwise
+
+    def text(self, column: str) -> str:
+        return self(text, column, otherwise="")
+
+    def required(self, column: str) -> str:
+        return self(required, column, otherwise="")
 
 
 def is_blank(value: object) -> bool:
@@ -49,26 +70,37 @@ def required(row: Row, column: str) -> str:
     raise CellError(f"no {column}. Give one in the column {column!r}.")
 
 
-def options(row: Row) -> tuple[str, ...]:
-    """The options without their letters, from `options` or from the columns A, B, ..."""
-    if not is_blank(row.get("spans")) and row["spans"] != "[]":
-        raise CellError("has spans, but only multiple choice is supported. Remove them or the row.")
-    found = _option_columns(row)
-    if not is_blank(row.get("options")):
-        if any(found):
-            raise CellError("has both `options` and the columns A, B, ... Keep one of the two.")
-        found = [_text(value, "an option") for value in _list(row["options"])]
-    while found and not found[-1]:
-        found.pop()
-    if not found:
-        raise CellError("no options, and only multiple choice is supported. Give `options` or A, B, ...")
+def texts(row: Row, column: str) -> list[str]:
+    """The options in a cell that holds a list, as they are written."""
+    if is_blank(row.get(column)):
+        return []
+    if (values := _list(row[column])) is None:
+        raise CellError(f'the {column} are not a list. Write ["one", "two"].')
+    return [_text(value, "an option") for value in values]
+
+
+def complete(found: list[str], padding: tuple[str, ...] = ("",)) -> tuple[str, ...]:
+    """The options without the padding at their end, if they are enough and leave no gap."""
+    while found and found[-1] in padding:
+        found = found[:-1]
     if not 2 <= len(found) <= len(LETTERS):
         raise CellError(f"has {len(found)} option(s). Give 2 to {len(LETTERS)}, with commas between them.")
     if "" in found:
         raise CellError(f"option {LETTERS[found.index('')]} is empty. Fill it in or move the later ones up.")
+    return tuple(found)
+
+
+def options(row: Row) -> tuple[str, ...]:
+    """The options without their letters, from `options` or from the columns A, B, ..."""
+    columns, listed = _option_columns(row), texts(row, "options")
+    if any(columns) and listed:
+        raise CellError("has both `options` and the columns A, B, ... Keep one of the two.")
+    if not any(columns + listed):
+        raise CellError("no options and no spans. Give `options` or A, B, ... with `answer`, or `spans`.")
+    found = complete(listed or columns)
     # Initials look like letters too ("A. Wade", "D. Carter"), so only a complete run is stripped.
     letters, bodies = zip(*map(_unletter, found), strict=True)
-    return bodies if all(bodies) and letters == tuple(LETTERS[: len(found)]) else tuple(found)
+    return bodies if all(bodies) and letters == tuple(LETTERS[: len(found)]) else found
 
 
 def answer(row: Row, choices: tuple[str, ...]) -> str:
@@ -103,20 +135,61 @@ def split(row: Row) -> Split | None:
     return side
 
 
-def end_s(row: Row) -> float | None:
-    if not (given := unicodedata.normalize("NFKC", text(row, "end"))):
+def end_s(row: Row, column: str = "end") -> float | None:
+    if not (given := text(row, column)):
         return None
+    if not (seconds := _seconds(given, column)) > 0:
+        raise CellError(f"{column} is {given!r}. Give seconds above 0 as a plain number (1234.5).")
+    return seconds
+
+
+def has_spans(row: Row) -> bool:
+    return not is_blank(row.get("spans")) and _list(row["spans"]) != []
+
+
+def pairs(row: Row, column: str) -> Spans:
+    """One pair of seconds or a list of them, as they are written."""
+    fix = "Write [start, end] in seconds, as in [61, 68.5], or a list of such pairs."
+    if not (values := _list(row.get(column))):
+        raise CellError(f"{column} holds no list of seconds. {fix}")
+    found = []
+    for pair in values if isinstance(values[0], list | tuple) else [values]:
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise CellError(f"{column} holds something other than pairs. {fix}")
+        given = [_text(value, f"a time in {column}") for value in pair]
+        start, end = (_seconds(value, column) for value in given)
+        if not (start >= 0 and end >= 0):
+            raise CellError(f"{column} holds [{', '.join(given)}], which are not seconds from 0 up. {fix}")
+        found.append((start, end))
+    return tuple(found)
+
+
+def spans(row: Row, hidden_s: float | None) -> Spans:
+    """The gold moments of a grounding question, whose video is hidden from `hidden_s`."""
+    if any(_option_columns(row)) or texts(row, "options") or text(row, "answer"):
+        raise CellError("has `spans` as well as options or an answer. Keep one kind, or rename the column.")
+    found = pairs(row, "spans")
+    for start, end in found:
+        span = f"the span [{start:g}, {end:g}]"
+        if end <= start:
+            raise CellError(f"{span} does not end after it starts. Write [start, end], not a length.")
+        if hidden_s is not None and start >= hidden_s:
+            raise CellError(f"{span} is hidden by end, {hidden_s:g}. Raise `end` or leave it empty.")
+    return found
+
+
+def _seconds(given: str, column: str) -> float:
+    """NaN, which fails every comparison, for all but a finite number."""
+    given = unicodedata.normalize("NFKC", given)
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", given):
-        raise CellError(f"the comma in end {given!r} can mark decimals or thousands. Write it as 1234.5.")
+        raise CellError(
+            f"the comma in {column} {given!r} can mark decimals or thousands. Write it as 1234.5."
+        )
     try:
         seconds = float(given.replace(",", "."))
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise CellError(
-            f"end is {given!r}. Give seconds above 0 as a plain number (1234.5), or leave it empty."
-        )
-    return seconds
+        return math.nan
+    return seconds if math.isfinite(seconds) else math.nan
 
 
 def _text(value: object, what: str) -> str:
@@ -133,7 +206,7 @@ def _option_columns(row: Row) -> list[str]:
     return [text(row, letter) for letter in LETTERS.lower()[: n_columns + 2]]
 
 
-def _list(value: object) -> list[object]:
+def _list(value: object) -> list[object] | None:
     if isinstance(value, str):
         for parse in (JSON.decode, ast.literal_eval):
             try:
@@ -142,9 +215,7 @@ def _list(value: object) -> list[object]:
                 continue
             if isinstance(parsed, list):
                 return parsed
-    if not isinstance(value, list):
-        raise CellError('the options are not a list. Write ["one", "two"], or use the columns A, B, ...')
-    return value
+    return value if isinstance(value, list) else None
 
 
 def _unletter(option: str) -> tuple[str, str]:

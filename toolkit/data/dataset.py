@@ -1,7 +1,8 @@
 """Loading the configured questions and proving that their videos can be read."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,14 @@ from pathlib import Path
 from harness.cache import content_key
 from harness.errors import InputError, VideoError
 from harness.video.clip import VideoLibrary
+from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.demo import make_demo
 from toolkit.data.questions import Question, Split
 from toolkit.data.settings import DEMO
 from toolkit.data.table import read_table
 from toolkit.settings import Config
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,14 @@ def read_questions(config: Config) -> tuple[list[Question], list[str]]:
     Raises InputError if the data as a whole cannot be read.
     """
     data = config.data
+    if data.format != "table":
+        benchmark = BENCHMARKS[data.format]
+        if data.path is None or data.path == Path(DEMO):
+            raise InputError(
+                f"data.path does not name {benchmark.title}. Add --set data.path=FOLDER, with the folder "
+                "that it was downloaded to; docs/benchmarks.md says how to get it."
+            )
+        return read_benchmark(benchmark, data.path, data.videos, split_seed=data.split_seed)
     if data.path is None:
         raise InputError("data.path is not set. Name your table of questions; docs/data.md gives its format.")
     path = make_demo(config.cache.dir, data.demo_videos) if data.path == Path(DEMO) else data.path
@@ -44,23 +56,28 @@ def load_dataset(
 ) -> Dataset:
     """Raises InputError, with `problems` and every broken video, or else each needed side that is empty."""
 
-    def digest(video: Path) -> str | VideoError:
+    digests: dict[Path, str] = {}
+    durations_s: dict[Path, float] = {}
+    errors: dict[Path, VideoError] = {}
+
+    def open_video(path: Path) -> None:
         try:
-            return library.open(video).digest
+            video = library.open(path)
+            digests[path], durations_s[path] = video.digest, video.index.duration_s
         except VideoError as error:
-            return error
+            errors[path] = error
 
     videos = list(dict.fromkeys(question.path for question in questions))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        digests = dict(zip(videos, pool.map(digest, videos), strict=True))
+        list(pool.map(open_video, videos))
     broken = [
-        f"{question.place}: the video {question.video!r} is broken. {digests[question.path]}"
+        f"{question.place}: the video {question.video!r} is broken. {errors[question.path]}"
         for question in questions
-        if isinstance(digests[question.path], VideoError)
+        if question.path in errors
     ]
-    problems = [*problems, *broken] or [
-        f"data.path: none of its questions, on {len(videos)} videos, is in the {split} split. "
-        "Add a `split` column, or change data.validation or data.split_seed."
+    problems = [*problems, *broken, *_spans_past_the_end(questions, durations_s)] or [
+        f"data.path: none of its questions, on {len(videos)} videos, is in the {split} split. Add videos or "
+        "change data.split_seed; in a table of your own, a `split` column or data.validation sets the sides."
         for split in needed
         if all(question.split != split for question in questions)
     ]
@@ -71,3 +88,20 @@ def load_dataset(
         for q in questions
     ]
     return Dataset(questions, content_key(sorted(rows)))
+
+
+def _spans_past_the_end(questions: Sequence[Question], durations_s: Mapping[Path, float]) -> list[str]:
+    """A problem if they are the rule, as with another unit. A few only warn: a benchmark must still load."""
+    late = [
+        f"{q.place}: the span [{start:g}, {end:g}] starts after its video's end, {durations_s[q.path]:g} s."
+        for q in questions
+        if q.spans and q.path in durations_s
+        for start, end in [max(q.spans)]
+        if start >= durations_s[q.path]
+    ]
+    fix = "Give spans in seconds, not in frames or milliseconds."
+    if len(late) > len(questions) / 2:
+        return [f"{late[0]} So it is in {len(late):,} of {len(questions):,} questions. {fix}"]
+    for cause in late:
+        logger.warning("%s No answer can match it. %s", cause, fix)
+    return []

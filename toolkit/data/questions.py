@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 Split = Literal["validation", "held-out"]
+Spans = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Question:
     category: str = ""
     group: str = ""  # rows that must stay on one side of the split; empty means "by video"
     end_s: float | None = None  # the second from which the video is hidden
-    spans: tuple[tuple[float, float], ...] = ()  # the gold moments, in seconds
+    spans: Spans = ()  # the gold moments, in seconds
     facets: tuple[tuple[str, str], ...] = ()  # further ways to break results down: ("duration", "long")
 
     @property

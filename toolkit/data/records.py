@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 
-__all__ = ["JSON", "MAX_MB", "Record", "column_name", "read_records"]
+__all__ = ["JSON", "MAX_MB", "Record", "column_name", "object_record", "read_records"]
 
 MAX_MB = 256
 HEADER_LINES = 50
@@ -107,7 +107,7 @@ def _jsonl(path: Path) -> Iterator[Record]:
         if line.strip():
             place = f"{path.name}, line {number}"
             try:
-                yield _object(place, JSON.decode(line))
+                yield object_record(place, JSON.decode(line))
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 yield Record(place, problem=f"not valid JSON ({cause}). Write one whole object per line.")
@@ -122,10 +122,10 @@ def _json(path: Path) -> Iterator[Record]:
     if not isinstance(rows, list):
         raise InputError(f"{path}: the top level is not a list. {fix}")
     for number, row in enumerate(rows, 1):
-        yield _object(f"{path.name}, item {number}", row)
+        yield object_record(f"{path.name}, item {number}", row)
 
 
-def _object(place: str, value: object) -> Record:
+def object_record(place: str, value: object) -> Record:
     if isinstance(value, tuple):
         return Record(place, value)
     return Record(place, problem='not a JSON object. Write it as {"video": ..., "question": ..., ...}.')

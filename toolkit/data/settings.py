@@ -11,7 +11,7 @@ DEMO = "demo"  # as `data.path`, it stands for the generated videos
 
 
 class DataSettings(Settings):
-    format: Literal["table"] = "table"
+    format: Literal["table", "videomme", "longvideobench", "ovobench", "momentseeker"] = "table"
     path: Path | None = None
     videos: Path | None = None
     validation: float = Field(default=0.33, gt=0, lt=1)

@@ -1,26 +1,20 @@
-"""A user's own table of multiple-choice questions. docs/data.md describes the format."""
+"""A user's own table of questions. docs/data.md describes the format."""
 
-import hashlib
-import json
-import posixpath
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from harness.errors import InputError
 from toolkit.data import cells
-from toolkit.data.cells import CellError, Row
-from toolkit.data.questions import Question, Split
+from toolkit.data.cells import CellError, Row, RowReader
+from toolkit.data.questions import Question, Spans, Split
 from toolkit.data.records import Record, column_name, read_records
+from toolkit.data.splits import digest, draw_side
+from toolkit.data.videos import find_video, video_name
 
 __all__ = ["read_table"]
-
-T = TypeVar("T")
 
 _COLUMNS = re.compile(r"video|question|options|answer|spans|id|category|group|split|end|[a-z]")
 # Ignoring a misnamed one of these would show hidden frames or mix the sides, with no sign of it.
@@ -38,7 +32,7 @@ def read_table(
     table = _Table(path.name, videos, validation, split_seed)
     for record in read_records(path):
         table.add(record)
-    questions = [question for question in table.questions if table.keeps_together(question)]
+    questions = [question for question in table.of_one_kind() if table.keeps_together(question)]
     if not questions and not table.problems:
         raise InputError(f"{path}: holds no questions. Add a row for each question.")
     return questions, list(dict.fromkeys(table.problems))  # a column's problem recurs in every row
@@ -61,34 +55,46 @@ class _Table:
         if all(cells.is_blank(value) for _, value in record.cells):
             return
         n_problems = len(self.problems)
-        row = self._row(record)
-
-        def read(parse: Callable[..., T], *args: object, otherwise: T) -> T:
-            try:
-                return parse(row, *args)
-            except CellError as error:
-                self.problems.append(f"{record.place}: {error}")
-                return otherwise
-
+        read = RowReader(self._row(record))
         given_id = read(self._id, record.place, otherwise="")
         video, path = read(self._video, otherwise=("", self.videos))
-        text = read(cells.required, "question", otherwise="")
-        options: tuple[str, ...] = read(cells.options, otherwise=())
-        answer = read(cells.answer, options, otherwise="") if options else ""
-        category = read(cells.text, "category", otherwise="")
-        group = read(cells.text, "group", otherwise="")
+        text, category, group = read.required("question"), read.text("category"), read.text("group")
         side = read(cells.split, otherwise=None)
         end_s = read(cells.end_s, otherwise=None)
+        grounding = cells.has_spans(read.row)
+        spans: Spans = read(cells.spans, end_s, otherwise=()) if grounding else ()
+        options: tuple[str, ...] = () if grounding else read(cells.options, otherwise=())
+        answer = read(cells.answer, options, otherwise="") if options else ""
+        self.problems += [f"{record.place}: {fault}" for fault in read.faults]
         if len(self.problems) > n_problems:
             return
         unit = _unit(group, video)
         if side:
             self.given_sides.setdefault((unit, side), record.place)
-        id_ = given_id or self._derive_id(record.place, video, text, options, answer, category, group, end_s)
-        side = side or self._draw(unit)
-        self.questions.append(
-            Question(id_, record.place, video, path, text, options, answer, side, category, group, end_s)
+        id_ = given_id or self._derive_id(
+            record.place, video, text, options, answer or spans, category, group, end_s
         )
+        side = side or draw_side(unit, self.validation, self.split_seed)
+        self.questions.append(
+            Question(
+                id_, record.place, video, path, text, options, answer, side, category, group, end_s, spans
+            )
+        )
+
+    def of_one_kind(self) -> list[Question]:
+        """The questions of the more common kind. Accuracy and overlap cannot be pooled in one score."""
+        kinds: dict[str, list[Question]] = {}
+        for question in self.questions:
+            kinds.setdefault("grounding" if question.grounding else "multiple choice", []).append(question)
+        if len(kinds) < 2:
+            return self.questions
+        common, rare = sorted(kinds, key=lambda kind: -len(kinds[kind]))
+        self.problems += [
+            f"{question.place}: this row is {rare}, but {kinds[common][0].place} is {common}. "
+            "Give each kind a table of its own."
+            for question in kinds[rare]
+        ]
+        return kinds[common]
 
     def keeps_together(self, question: Question) -> bool:
         """Whether the question is on the side that other rows give its group or video."""
@@ -132,30 +138,22 @@ class _Table:
         return given
 
     def _derive_id(self, place: str, *content: object) -> str:
-        digest = _digest(*content)[:12]
+        stem = digest(*content)[:12]
         while True:
-            self.repeats[digest] += 1
-            id_ = digest if self.repeats[digest] == 1 else f"{digest}-{self.repeats[digest]}"
+            self.repeats[stem] += 1
+            id_ = stem if self.repeats[stem] == 1 else f"{stem}-{self.repeats[stem]}"
             if self.id_places.setdefault(id_, place) == place:
                 return id_
 
     def _video(self, row: Row) -> tuple[str, Path]:
-        name = posixpath.normpath(cells.required(row, "video").replace("\\", "/"))
-        # One file has one name, however it is written: the split and the statistics group by it.
-        name = name.removeprefix(f"{posixpath.abspath(self.videos)}/")
-        composed = unicodedata.normalize("NFC", name)
-        # macOS writes accents as separate characters, in tables and in file names alike.
-        for spelling in (name, composed, unicodedata.normalize("NFD", name)):
-            if posixpath.isfile(path := self.videos / spelling):
-                return composed, path
+        written = cells.required(row, "video")
+        name = video_name(written, self.videos)
+        if path := find_video(written, self.videos):
+            return name, path
         raise CellError(
             f"the video {name!r} is not in {self.videos}. "
             "Put it there, or set data.videos to the folder that holds it."
         )
-
-    def _draw(self, unit: str) -> Split:
-        position = int(_digest(self.split_seed, unit)[:12], 16) / 16**12
-        return "validation" if position < self.validation else "held-out"
 
 
 @lru_cache(maxsize=1024)
@@ -176,7 +174,3 @@ def _column(header: str) -> tuple[str, str]:
 def _unit(group: str, video: str) -> str:
     """What stays on one side of the split."""
     return cells.fold(group or video)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -1,0 +1,35 @@
+"""LongVideoBench's validation set: the authors' JSON, and the table that lmms-eval reads."""
+
+from toolkit.data import cells
+from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets, letter_at
+from toolkit.data.cells import Row, RowReader
+
+
+def _entry(read: RowReader, _position: int) -> Entry:
+    options: tuple[str, ...] = read(_options, otherwise=())
+    return Entry(
+        id=read.required("id"),
+        video=read.required("video_path"),
+        text=read.required("question"),
+        options=options,
+        answer=read(letter_at, "correct_choice", options, otherwise="") if options else "",
+        end_s=read(cells.end_s, "duration", otherwise=None),  # the official loader samples no further
+        category=read.text("question_category"),
+        facets=facets(read, "duration_group", "level"),
+    )
+
+
+def _options(row: Row) -> tuple[str, ...]:
+    if candidates := cells.texts(row, "candidates"):
+        return cells.complete(candidates)
+    return cells.complete([cells.text(row, f"option{number}") for number in range(5)], padding=("", "N/A"))
+
+
+LONGVIDEOBENCH = Benchmark(
+    title="LongVideoBench",
+    annotations=("lvb_val.json", "validation-00000-of-00001.parquet"),
+    video_folders=("videos",),
+    n_validation=446,
+    n_held_out=891,
+    entry=_entry,
+)

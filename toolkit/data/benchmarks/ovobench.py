@@ -1,0 +1,59 @@
+"""OVO-Bench's multiple-choice tasks, on the source videos or on the clips cut from them."""
+
+import math
+
+from toolkit.data import cells
+from toolkit.data.benchmarks.benchmark import Benchmark, Entry, letter_at
+from toolkit.data.cells import CellError, Row, RowReader
+
+_MODES = {
+    **dict.fromkeys(["EPM", "ASI", "HLD"], "backward"),
+    **dict.fromkeys(["OCR", "ACR", "ATR", "STU", "FPD", "OJR"], "realtime"),
+    **dict.fromkeys(["REC", "SSR", "CRR"], "forward"),
+}
+
+
+def _entry(read: RowReader, _position: int) -> Entry | None:
+    if (mode := read(_mode, otherwise="")) == "forward":  # not multiple choice
+        return None
+    id_ = read.required("id")
+    options: tuple[str, ...] = read(_options, otherwise=())
+    return Entry(
+        id=id_,
+        video=read.required("video"),  # also for a cut clip: the statistics cluster by the source
+        other_files=(f"{id_}.mp4",),
+        text=read.required("question"),
+        options=options,
+        # The column `answer` is free text, and in some rows that of a wrong option.
+        answer=read(letter_at, "gt", options, otherwise="") if options else "",
+        end_s=read(_cut_s, otherwise=None),
+        category=read.text("task"),
+        facets=(("mode", mode),),
+    )
+
+
+def _mode(row: Row) -> str:
+    if (task := cells.required(row, "task")) not in _MODES:
+        raise CellError(f"unknown task {task!r}. Give one of {', '.join(_MODES)}.")
+    return _MODES[task]
+
+
+def _options(row: Row) -> tuple[str, ...]:
+    return cells.complete(cells.texts(row, "options"))
+
+
+def _cut_s(row: Row) -> int:
+    """The official code cuts at the query time rounded up."""
+    if (query_s := cells.end_s(row, "realtime")) is None:
+        raise CellError("no realtime, so the future would be shown. Give the query time in seconds.")
+    return math.ceil(query_s)
+
+
+OVOBENCH = Benchmark(
+    title="OVO-Bench",
+    annotations=("ovo_bench_new.json", "data/ovo_bench_new.json"),
+    video_folders=("src_videos", "chunked_videos"),
+    n_validation=489,
+    n_held_out=979,
+    entry=_entry,
+)
