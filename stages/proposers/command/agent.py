@@ -1,0 +1,142 @@
+"""One run of a coding-agent CLI in a workspace."""
+
+import json
+import logging
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from harness.errors import InfrastructureError
+from stages.proposers.command import confine, launcher
+from stages.proposers.command.checks import is_confined
+from stages.proposers.command.desk import Desk
+from stages.proposers.command.output import Output
+from stages.proposers.command.reach import environment, find_command, reach_of, secrets
+from stages.proposers.settings import ProposerSettings
+from stages.proposers.terms import Journal, Terms
+from stages.proposers.workspace.agent import Workspace
+
+logger = logging.getLogger(__name__)
+
+_SHOWN_CHARS = 2000
+_POLL_S = 0.1
+
+
+class CommandAgent:
+    """Runs `proposer.command` with the brief on standard input."""
+
+    has_shell = True
+
+    def __init__(self, settings: ProposerSettings, terms: Terms, journal: Journal) -> None:
+        self._settings = settings
+        self._journal = journal
+
+    def work(self, workspace: Workspace, brief: str) -> None:
+        """Raises InfrastructureError if the command fails without having written anything."""
+        output, status = Output(secrets(self._settings)), None
+        with (
+            tempfile.TemporaryDirectory(prefix="vh-agent-", ignore_cleanup_errors=True) as private,
+            closing(Desk(Path(private, "desk"), workspace)) as desk,
+        ):
+            before = _written(workspace.folder)
+            try:
+                with self._launch(workspace.folder, Path(private), desk, brief) as (process, stream):
+                    status = _attend(process, stream, desk, output, self._settings.timeout_s)
+            finally:
+                self._record(brief, output, status)
+        if status == 0:
+            return
+        cause = f"ended with status {status}"
+        if status is None:
+            cause = f"ran past proposer.timeout_s ({self._settings.timeout_s:g} s)"
+        failure = f"proposer.command: {self._settings.command[0]} {cause}"
+        tail = output.text().strip()[-_SHOWN_CHARS:] or "(it printed nothing)"
+        if _written(workspace.folder) <= before:
+            raise InfrastructureError(
+                f"{failure} and proposed nothing. Check its arguments, its key (proposer.env), the files "
+                f"it needs (proposer.readable) and proposer.ports. Its output ends:\n{tail}"
+            )
+        logger.warning("%s; what it wrote is used. Its output ends:\n%s", failure, tail)
+
+    @contextmanager
+    def _launch(
+        self, folder: Path, private: Path, desk: Desk, brief: str
+    ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
+        """The launcher and the descriptor of the agent's output. Leaving ends every process under it."""
+        settings = self._settings
+        home, temporary, brief_file = private / "home", private / "tmp", desk.folder / "brief"
+        home.mkdir()
+        temporary.mkdir()
+        brief_file.write_text(brief, encoding="utf-8")
+        with ExitStack() as stack:
+            reach = rules = None
+            if is_confined(settings):
+                reach = reach_of(settings, desk.folder)
+                writable = (folder, home, temporary, desk.requests, Path(os.devnull))
+                rules = stack.enter_context(confine.ruleset(reach, writable, settings.ports))
+            plan = {
+                "command": find_command(settings) or settings.command,
+                "environment": environment(settings, reach) | {"HOME": str(home), "TMPDIR": str(temporary)},
+                "ruleset": rules,
+                "filter": confine.call_filter().hex() if reach else "",
+            }
+            ours, theirs = socket.socketpair()
+            with ours, theirs, brief_file.open("rb") as stdin:
+                process = stack.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-I", "-S", launcher.__file__, str(theirs.fileno())],
+                        cwd=folder,
+                        stdin=stdin,
+                        stdout=subprocess.PIPE,
+                        stderr=subprocess.STDOUT,
+                        pass_fds=[theirs.fileno()] if rules is None else [theirs.fileno(), rules],
+                        start_new_session=True,  # Ctrl-C must not end it before it has ended the agent
+                    )
+                )
+                assert process.stdout
+                ours.sendall(json.dumps(plan).encode() + b"\n")
+                yield process, process.stdout.fileno()
+
+    def _record(self, brief: str, output: Output, status: int | None) -> None:
+        self._journal.transcribe("command", {"brief": brief, "status": status, "output": output.text()})
+        if tokens := output.tokens():
+            self._journal.spend(*tokens)
+
+
+def _attend(
+    process: subprocess.Popen[bytes], stream: int, desk: Desk, output: Output, timeout_s: float
+) -> int | None:
+    """Take the agent's output and serve its requests. Returns its exit status, or None at the time limit."""
+    deadline = time.monotonic() + timeout_s
+    with selectors.DefaultSelector() as selector:
+        selector.register(stream, selectors.EVENT_READ)
+        selector.register(desk, selectors.EVENT_READ)
+        while time.monotonic() < deadline:
+            has_ended = process.poll() is not None
+            ready = {key.fd for key, _ in selector.select(0 if has_ended else _POLL_S)}
+            if stream in ready:
+                if not (chunk := os.read(stream, 2**16)):  # the launcher holds it open to the last
+                    return process.wait()
+                output.add(chunk)
+            elif has_ended:
+                break
+            if desk.fileno() in ready:
+                desk.serve()
+    return process.poll()
+
+
+def _written(folder: Path) -> set[tuple[Path, int]]:
+    """Each file with the time of its last change, but for the frames that the host writes."""
+    files = set()
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names if not name.endswith(".jpg")):
+            with suppress(OSError):
+                files.add((path, path.lstat().st_mtime_ns))
+    return files
