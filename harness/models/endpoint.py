@@ -1,23 +1,20 @@
 """The `openai` executor: vLLM, SGLang or any other compatible server."""
 
-import base64
-import os
 import uuid
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import openai
 from PIL import Image
 
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
+from harness.models.client import FAULTS, Server, first_choice, image_part
 from harness.models.executor import TOP_TOKENS, Reply, Request, letter_of, letter_probabilities
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
 _KNOWN_GOOD = Request((("", Picture.of(Image.new("RGB", (64, 64), "red"))),), "Name the colour.", 4)
-_FAULTS = (openai.OpenAIError, ValueError)  # ValueError: a body that is no chat completion
 
 
 class EndpointExecutor:
@@ -25,13 +22,8 @@ class EndpointExecutor:
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self._settings = settings
-        self._api_key = os.environ.get(settings.api_key_env, "").strip()
-        self._client = openai.OpenAI(
-            base_url=settings.base_url,
-            api_key=self._api_key or "none",
-            timeout=openai.Timeout(settings.timeout_s, connect=10),
-            max_retries=settings.retries,
-        )
+        self._server = Server(settings, "executor", "images")
+        self._client = self._server.client
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
         self._wants_logprobs = True
         # A server does not say which weights it runs: unless the user does, replies serve this run alone.
@@ -39,7 +31,7 @@ class EndpointExecutor:
 
     def check(self) -> None:
         """Send one small picture, and learn whether the server takes a request for log-probabilities."""
-        client = self._client.with_options(max_retries=min(self._settings.retries, 2))
+        client = self._server.impatient_client
         try:
             try:
                 self._send(_KNOWN_GOOD, client)
@@ -48,8 +40,8 @@ class EndpointExecutor:
                     raise
                 self._wants_logprobs = False
                 self._send(_KNOWN_GOOD, client)
-        except _FAULTS as error:
-            raise InputError(f"executor.base_url: {self._explain(error)} {self._fix(error)}") from None
+        except FAULTS as error:
+            raise InputError(f"executor.base_url: {self._server.diagnose(error)}") from None
 
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
         return self._pool.map(self._complete, requests)
@@ -61,57 +53,37 @@ class EndpointExecutor:
     def _complete(self, request: Request) -> Reply:
         try:
             return self._send(request, self._client)
-        except _FAULTS:
+        except FAULTS:
             self._require_health()
         # The server may have come back only just now, so the request gets one more chance.
         try:
             return self._send(request, self._client.with_options(max_retries=0))
-        except _FAULTS as error:
+        except FAULTS as error:
             if isinstance(error, openai.RateLimitError | openai.APITimeoutError):
                 # Under load a small call gets through where a large one does not: no fault of the harness.
                 raise InfrastructureError(
-                    f"{self._explain(error)} Lower executor.concurrency, or raise executor.timeout_s."
+                    f"{self._server.explain(error)} Lower executor.concurrency, or raise executor.timeout_s."
                 ) from None
             self._require_health()
-            raise RequestRefusedError(self._explain(error)) from None
+            raise RequestRefusedError(self._server.explain(error)) from None
 
     def _require_health(self) -> None:
         try:
             self._send(_KNOWN_GOOD, self._client)
-        except _FAULTS as error:
-            raise InfrastructureError(f"{self._explain(error)} {self._fix(error)}") from None
+        except FAULTS as error:
+            raise InfrastructureError(self._server.diagnose(error)) from None
 
     def _send(self, request: Request, client: openai.OpenAI) -> Reply:
         completion = client.chat.completions.create(
             model=self._settings.model,
-            messages=request.messages(_image_part),
+            messages=request.messages(image_part),
             max_tokens=request.max_tokens,
             temperature=0,
             logprobs=True if self._wants_logprobs else openai.omit,
             top_logprobs=TOP_TOKENS if self._wants_logprobs else openai.omit,
         )
-        if not getattr(completion, "choices", None):
-            raise ValueError("its reply is no chat completion")
-        choice = completion.choices[0]
+        choice = first_choice(completion)
         tokens = (choice.logprobs and choice.logprobs.content) or []
         alternatives = next((token.top_logprobs for token in tokens if letter_of(token.token)), None) or []
         letters = letter_probabilities((other.token, other.logprob) for other in alternatives)
         return Reply((choice.message.content or "").strip(), letters)
-
-    def _explain(self, error: Exception) -> str:
-        cause = str(error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else str(error)
-        if self._api_key:
-            cause = cause.replace(self._api_key, "[key]")
-        return f"{self._settings.base_url} failed to run {self._settings.model}: {cause[:300].rstrip('.')}."
-
-    def _fix(self, error: Exception) -> str:
-        if isinstance(error, openai.APIConnectionError):
-            return "Start the server, or set executor.base_url to where it listens."
-        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
-            return f"Put a valid key in the environment variable {self._settings.api_key_env}."
-        return "Check the server's log, that the URL ends in /v1, and that executor.model takes images there."
-
-
-def _image_part(picture: Picture) -> dict[str, Any]:
-    url = "data:image/jpeg;base64," + base64.b64encode(picture.jpeg).decode()
-    return {"type": "image_url", "image_url": {"url": url}}

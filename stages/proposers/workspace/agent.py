@@ -4,6 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from harness.errors import ToolkitError
+
+
+class AgentStoppedError(ToolkitError):
+    """An agent ran out of turns, tokens or time. What it wrote until then still counts."""
+
 
 class Workspace(Protocol):
     """A temporary folder that holds one brief. It is removed once the proposals are read back."""

@@ -1,0 +1,78 @@
+"""A client for an OpenAI-compatible server, and what to tell the user when it fails."""
+
+import base64
+import os
+from typing import Any, Protocol
+
+import openai
+from openai.types.chat import ChatCompletion
+from openai.types.chat.chat_completion import Choice
+
+from harness.video.picture import Picture
+
+FAULTS = (openai.OpenAIError, ValueError)  # ValueError: a body that is no chat completion
+
+
+class ServerSettings(Protocol):
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def base_url(self) -> str: ...
+    @property
+    def api_key_env(self) -> str: ...
+    @property
+    def timeout_s(self) -> float: ...
+    @property
+    def retries(self) -> int: ...
+
+
+class Server:
+    """`section` is the part of the config that describes it, and `needs` what its model must take."""
+
+    def __init__(self, settings: ServerSettings, section: str, needs: str) -> None:
+        self._settings = settings
+        self._section = section
+        self._needs = needs
+        self.api_key = os.environ.get(settings.api_key_env, "").strip()
+        self.client = openai.OpenAI(
+            base_url=settings.base_url,
+            api_key=self.api_key or "none",
+            timeout=openai.Timeout(settings.timeout_s, connect=10),
+            max_retries=settings.retries,
+        )
+
+    @property
+    def impatient_client(self) -> openai.OpenAI:
+        """For a first check, where a wrong address should show at once."""
+        return self.client.with_options(max_retries=min(self._settings.retries, 2))
+
+    def explain(self, error: Exception) -> str:
+        """The place and the cause, without the key."""
+        cause = str(error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else str(error)
+        if self.api_key:
+            cause = cause.replace(self.api_key, "[key]")
+        return f"{self._settings.base_url} failed to run {self._settings.model}: {cause[:300].rstrip('.')}."
+
+    def diagnose(self, error: Exception) -> str:
+        """The place, the cause and the fix."""
+        if isinstance(error, openai.APIConnectionError):
+            fix = f"Start the server, or set {self._section}.base_url to where it listens."
+        elif isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+            fix = f"Put a valid key in the environment variable {self._settings.api_key_env}."
+        else:
+            fix = (
+                "Check the server's log, that the URL ends in /v1, "
+                f"and that {self._section}.model takes {self._needs} there."
+            )
+        return f"{self.explain(error)} {fix}"
+
+
+def first_choice(completion: ChatCompletion) -> Choice:
+    if not getattr(completion, "choices", None) or not getattr(completion.choices[0], "message", None):
+        raise ValueError("its reply is no chat completion")
+    return completion.choices[0]
+
+
+def image_part(picture: Picture) -> dict[str, Any]:
+    url = "data:image/jpeg;base64," + base64.b64encode(picture.jpeg).decode()
+    return {"type": "image_url", "image_url": {"url": url}}

@@ -1,0 +1,148 @@
+"""The `llm` proposer's agent: a tool loop over any OpenAI-compatible endpoint."""
+
+import json
+from typing import Any
+
+import openai
+from openai.types.chat import ChatCompletion
+
+from harness.errors import InfrastructureError, InputError
+from harness.models.client import FAULTS, Server, first_choice
+from stages.proposers.settings import ProposerSettings
+from stages.proposers.terms import Journal, Terms
+from stages.proposers.workspace.agent import AgentStoppedError, Workspace
+from stages.proposers.workspace.conversation import Conversation, Message
+from stages.proposers.workspace.toolbox import Toolbox, as_json_object, schemas
+
+_CALLS_A_TURN = 24
+_RESULT_CHARS = (400, 24_000)  # the least and the most that one result is given
+_CUT_OFFS = 3  # in a row, after which the agent stops
+_LAST_TURNS = 5
+_SECRET_CHARS = 8  # a shorter key is a placeholder such as "x", and hiding it would garble the transcript
+_CUT_OFF = (
+    "Your reply was cut off at the limit on its length, and none of its tool calls ran. "
+    "Think less at a time, and make smaller calls: `copy` a file and `edit` it."
+)
+
+
+def check_llm(settings: ProposerSettings) -> None:
+    """Raise InputError unless the endpoint takes a request with tools."""
+    if not settings.model:
+        raise InputError("proposer.model: the llm proposer needs a model. Set it to the name that is served.")
+    server = _server(settings)
+    greeting = [{"role": "user", "content": "Reply with the word: ready"}]
+    with server.client:
+        try:
+            first_choice(_complete(server.impatient_client, settings, greeting, frames=False))
+        except FAULTS as error:
+            raise InputError(f"proposer.base_url: {server.diagnose(error)}") from None
+
+
+class LlmAgent:
+    has_shell = False
+
+    def __init__(self, settings: ProposerSettings, terms: Terms, journal: Journal) -> None:
+        self._settings = settings
+        self._frames = terms.feedback == "multimodal" and terms.viewer is not None
+        self._journal = journal
+        self._server = _server(settings)
+
+    def work(self, workspace: Workspace, brief: str) -> None:
+        conversation = Conversation(brief, self._settings.context_chars)
+        try:
+            self._converse(conversation, Toolbox(workspace))
+        finally:
+            self._journal.transcribe("llm", self._without_key(conversation.transcript))
+
+    def close(self) -> None:
+        self._server.client.close()
+
+    def _converse(self, conversation: Conversation, toolbox: Toolbox) -> None:
+        cut_offs = 0
+        for turns_left in reversed(range(self._settings.turns)):
+            reply, is_cut_off = self._ask(conversation)
+            cut_offs = cut_offs + 1 if is_cut_off else 0
+            if is_cut_off:
+                start = {"role": "assistant", "content": str(reply["content"])[:2000] + " [cut off]"}
+                conversation.add([start, {"role": "user", "content": _CUT_OFF}])
+                if cut_offs == _CUT_OFFS:
+                    raise AgentStoppedError(
+                        f"{_CUT_OFFS} replies in a row were cut off at the limit on their length "
+                        "(proposer.max_tokens, or the server's own)"
+                    )
+            elif not reply.get("tool_calls"):
+                conversation.add([reply])
+                return
+            else:
+                results = _run_calls(reply, toolbox, conversation.room)
+                if turns_left <= _LAST_TURNS:
+                    results[-1]["content"] += f"\n[Turns left: {turns_left}. Finish the files in out/.]"
+                conversation.add([reply, *results], toolbox.pictures)
+                toolbox.pictures = []
+        raise AgentStoppedError(f"all {self._settings.turns} turns were used (proposer.turns)")
+
+    def _ask(self, conversation: Conversation) -> tuple[Message, bool]:
+        """The reply, and whether it was cut off."""
+        while True:
+            try:
+                completion = _complete(
+                    self._server.client, self._settings, conversation.messages, frames=self._frames
+                )
+                choice = first_choice(completion)
+                break
+            except FAULTS as error:
+                # Servers word "too long" and "no images" in many ways, so any refusal is met with less.
+                is_refusal = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
+                if not (is_refusal and conversation.shrink()):
+                    raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
+        if usage := completion.usage:
+            self._journal.spend(usage.prompt_tokens or 0, usage.completion_tokens or 0)
+        # Fields that we do not know go back as they came: some servers need their reasoning returned.
+        reply = choice.message.model_dump(exclude_none=True, exclude={"annotations"}, warnings=False)
+        if not reply.get("tool_calls"):
+            reply.pop("tool_calls", None)
+        return {"content": "", **reply, "role": "assistant"}, choice.finish_reason == "length"
+
+    def _without_key(self, transcript: list[Message]) -> object:
+        key = self._server.api_key
+        text = json.dumps(transcript)
+        return json.loads(text.replace(json.dumps(key)[1:-1], "[key]") if len(key) >= _SECRET_CHARS else text)
+
+
+def _run_calls(reply: Message, toolbox: Toolbox, room: int) -> list[Message]:
+    """A result for each call. The reply's calls are made well-formed in place."""
+    n_dropped = len(reply["tool_calls"][_CALLS_A_TURN:])
+    calls = [call if isinstance(call, dict) else {} for call in reply["tool_calls"][:_CALLS_A_TURN]]
+    limit = max(_RESULT_CHARS[0], min(_RESULT_CHARS[1], room // (2 * len(calls))))
+    results = []
+    for number, call in enumerate(calls):
+        function = call["function"] if isinstance(call.get("function"), dict) else {}
+        name, given = str(function.get("name") or "unnamed"), function.get("arguments") or "{}"
+        arguments = given if isinstance(given, str) else json.dumps(given)
+        call["id"] = call.get("id") or f"call{number:05}"
+        call |= {"type": "function", "function": {"name": name, "arguments": as_json_object(arguments)}}
+        content = toolbox.call(name, arguments, limit)
+        results.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+    if n_dropped:
+        results[-1]["content"] += f"\n[{n_dropped} further calls did not run: make {_CALLS_A_TURN} at most.]"
+    reply["tool_calls"] = calls
+    return results
+
+
+def _server(settings: ProposerSettings) -> Server:
+    return Server(settings, "proposer", "tool calls")
+
+
+def _complete(
+    client: openai.OpenAI, settings: ProposerSettings, messages: list[Message], *, frames: bool
+) -> ChatCompletion:
+    """Reasoning models refuse `temperature` and `max_tokens`, so nothing optional is sent unless set."""
+    optional = {"max_completion_tokens": settings.max_tokens, "reasoning_effort": settings.reasoning_effort}
+    request: dict[str, Any] = {
+        "model": settings.model,
+        "messages": messages,
+        "tools": schemas(frames=frames),
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+    completion: ChatCompletion = client.chat.completions.create(**request)
+    return completion

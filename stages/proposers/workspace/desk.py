@@ -1,0 +1,60 @@
+"""The `Workspace` of one call."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stages.proposers.terms import Terms
+from stages.proposers.workspace.files import Files, WorkError
+from stages.proposers.workspace.tasks import Outcome
+
+NOTES = "NOTES.md"
+MAX_NOTES_CHARS = 8_000
+FRAMES_AT_ONCE = 8
+FRAMES_IN_ALL = 96
+
+
+@dataclass
+class Desk:
+    folder: Path
+    terms: Terms
+    question_ids: Collection[str]
+    read_back: Callable[[Files], Outcome[Any]]
+    n_frames: int = 0
+
+    def check(self) -> str:
+        outcome = self.read_back(Files(self.folder))
+        lines = [*outcome.remarks, *outcome.reasons]
+        if len(self.notes() or "") > MAX_NOTES_CHARS:
+            lines.append(f"{NOTES}: only its last {MAX_NOTES_CHARS:,} characters will be kept; shorten it")
+        return "\n".join([*lines, "Not ready: mend the above." if outcome.reasons else "Ready."])
+
+    def frames(self, question_id: str, seconds: Sequence[float]) -> str:
+        viewer = self.terms.viewer
+        if viewer is None or self.terms.feedback != "multimodal":
+            return f"The {self.terms.feedback} feedback level has no frames."
+        if question_id not in self.question_ids:
+            return "No question has that id; take one from a questions.tsv."
+        if not 0 < len(seconds) <= FRAMES_AT_ONCE or not all(0 <= second < math.inf for second in seconds):
+            return f"Give 1 to {FRAMES_AT_ONCE} times, in seconds from the start of the clip."
+        if self.n_frames + len(seconds) > FRAMES_IN_ALL:
+            return f"A round may see {FRAMES_IN_ALL} frames, and {FRAMES_IN_ALL - self.n_frames} are left."
+        lines = []
+        for second, picture in zip(seconds, viewer(question_id, seconds), strict=False):
+            self.n_frames += 1
+            path = f"frames/{self.n_frames:03}.jpg"
+            try:
+                Files(self.folder).write(path, picture.jpeg)
+            except WorkError as error:
+                return f"{error}."
+            lines.append(f"{path} shows {question_id} at {second:g} s")
+        return "\n".join(lines)
+
+    def notes(self) -> str | None:
+        """None if the file is gone or unreadable."""
+        try:
+            return Files(self.folder).text(NOTES)
+        except WorkError:
+            return None

@@ -1,0 +1,139 @@
+"""A `Proposer` for any agent: lay the brief out, let the agent work, read back what it wrote."""
+
+import difflib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from harness.errors import ToolkitError
+from harness.sandbox.host import Sandbox
+from stages.axes import Charter
+from stages.proposers.settings import ProposerSettings
+from stages.proposers.terms import Journal, Terms
+from stages.proposers.workspace.agent import Agent, AgentStoppedError
+from stages.proposers.workspace.archive import Archive
+from stages.proposers.workspace.briefs import Briefs, Facts
+from stages.proposers.workspace.desk import MAX_NOTES_CHARS, NOTES, Desk
+from stages.proposers.workspace.files import Files
+from stages.proposers.workspace.interface import interface
+from stages.proposers.workspace.rehearsal import Rehearser
+from stages.proposers.workspace.review import Reviewer
+from stages.proposers.workspace.tasks import Outcome, lacking, read_charters, read_edit, read_proposals
+from stages.protocols import Brief, Edit, Nomination
+from stages.records import Proposal
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_BARREN_ROUNDS = 3  # in a row, after which the search stops
+_FIX = "Read its transcripts among the run's artifacts; use a stronger model, or raise proposer.send_backs."
+
+
+class WorkspaceProposer:
+    def __init__(
+        self, agent: Agent, settings: ProposerSettings, terms: Terms, journal: Journal, sandbox: Sandbox
+    ) -> None:
+        self._agent = agent
+        self._send_backs = settings.send_backs
+        self._terms = terms
+        self._journal = journal
+        self._briefs = Briefs(settings.templates)
+        self._reviewer = Reviewer(terms, Rehearser(terms, sandbox))
+        self._notes: dict[str, str] = {}  # by workspace
+        self._patience = 1  # the rounds that may yet bring nothing
+
+    def propose(self, brief: Brief) -> list[Proposal]:
+        task = "branch" if brief.charter else brief.stage
+        outcome = self._commission(
+            task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
+        )
+        self._patience = _BARREN_ROUNDS if outcome.accepted else self._patience - 1
+        if self._patience <= 0:
+            raise _failure(f"No proposal succeeded in the {brief.stage} stage", outcome.reasons)
+        return outcome.accepted
+
+    def nominate(self, nomination: Nomination) -> list[Charter]:
+        archive = Archive(nomination.pool, nomination.pool[0])
+        facts = Facts(self._terms, self._agent.has_shell, archive, nomination=nomination)
+        outcome = self._commission(
+            "nominate", facts, lambda files: read_charters(files, nomination, self._terms.families)
+        )
+        if lacking(outcome.accepted, nomination):
+            raise _failure("The proposer did not charter the axes", outcome.reasons)
+        return outcome.accepted
+
+    def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
+        facts = replace(self._facts(replace(brief, parents=[brief.reference.name])), avoid=avoid)
+        outcome = self._commission(
+            "compose", facts, lambda files: read_edit(files, brief, avoid, self._reviewer)
+        )
+        return next(iter(outcome.accepted), None)
+
+    def _facts(self, brief: Brief) -> Facts:
+        own = _workspace_of(brief)
+        others = {name: notes for name, notes in self._notes.items() if name != own and notes}
+        return Facts(
+            self._terms,
+            self._agent.has_shell,
+            Archive(brief.archive, brief.reference, brief.parents),
+            brief,
+            notes=self._notes.get(own, ""),
+            earlier_notes=others if brief.stage == "merge" else {},
+        )
+
+    def _commission(self, task: str, facts: Facts, read_back: Callable[[Files], Outcome[T]]) -> Outcome[T]:
+        with TemporaryDirectory(prefix="vh-workspace-", ignore_cleanup_errors=True) as folder:
+            desk = Desk(Path(folder).resolve(), self._terms, facts.archive.question_ids, read_back)
+            _lay_out(desk.folder, facts, self._briefs.render(task, facts))
+            sent_back: list[list[str]] = []
+            for _ in range(1 + self._send_backs):
+                outcome = self._attempt(desk, self._briefs.render(task, facts), read_back)
+                if facts.brief and (notes := desk.notes()) is not None:
+                    facts = replace(facts, notes=notes[-MAX_NOTES_CHARS:])
+                    self._notes[_workspace_of(facts.brief)] = notes[-MAX_NOTES_CHARS:]
+                if not outcome.reasons:
+                    break
+                sent_back.append(outcome.reasons)
+                facts = replace(facts, reasons=outcome.reasons)
+        self._journal.transcribe(f"{task}-review", {"objections": sent_back, "notes": facts.notes})
+        for reason in outcome.reasons:
+            logger.warning("The proposer's work was turned down (%s): %s", task, reason)
+        return outcome
+
+    def _attempt(self, desk: Desk, brief: str, read_back: Callable[[Files], Outcome[T]]) -> Outcome[T]:
+        stopped = []
+        try:
+            self._agent.work(desk, brief)
+        except AgentStoppedError as error:
+            stopped.append(str(error))
+        outcome = read_back(Files(desk.folder))
+        if outcome.reasons:
+            outcome.reasons[:0] = stopped
+        return outcome
+
+
+def _workspace_of(brief: Brief) -> str:
+    return f"axis-{brief.charter.axis.name}".replace("/", "_") if brief.charter else brief.stage
+
+
+def _lay_out(folder: Path, facts: Facts, brief: str) -> None:
+    files = Files(folder)
+    (folder / "out").mkdir()
+    files.write("BRIEF.md", brief)
+    files.write("interface.pyi", interface() + "\n")
+    facts.archive.lay_out(files)
+    if facts.notes is not None:
+        files.write(NOTES, facts.notes)
+    for name, notes in facts.earlier_notes.items():
+        files.write(f"earlier_notes/{name}.md", notes)
+    backbone = facts.archive.reference.proposal.source.splitlines()
+    for number, edit in enumerate(facts.avoid, 1):
+        lines = difflib.unified_diff(backbone, edit.proposal.source.splitlines(), "H0", "edit", lineterm="")
+        files.write(f"settled/{number}.diff", "\n".join(lines) + "\n")
+
+
+def _failure(what: str, reasons: Sequence[str]) -> ToolkitError:
+    return ToolkitError("\n- ".join([f"{what}, so the search cannot go on:", *reasons]) + f"\n{_FIX}")

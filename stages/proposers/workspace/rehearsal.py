@@ -1,0 +1,85 @@
+"""Dry runs of an agent's code, in the sandbox, and what their counters clearly show."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from harness.cache import content_key
+from harness.runtime.dry import stub_session
+from harness.sandbox.host import HarnessError, Sandbox
+from harness.usage import Usage
+from stages.axes import FRAME_CHANGE
+from stages.proposers.terms import Terms
+from stages.proposers.workspace.archive import families_of
+from stages.proposers.workspace.files import clipped
+from stages.records import Candidate
+
+_CONFIDENCES = (0.3, 0.97)  # so that both sides of a test of the model's confidence run
+
+Test = Callable[[Usage, Usage], str | None]  # a baseline's counters and a candidate's → an objection
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    usages: tuple[Usage, ...] = ()  # with an unsure model, then with a sure one
+    calls: str = ""  # a digest of every call to `ctx`
+    failure: str | None = None
+
+    @property
+    def mean(self) -> Usage:
+        return Usage.mean(self.usages)
+
+    def __str__(self) -> str:
+        return "; ".join(
+            f"{mood} model: frames={one.frames:g}, calls={one.calls:g}, {families_of(one) or 'no family'}"
+            for mood, one in zip(("unsure", "sure"), self.usages, strict=True)
+        )
+
+
+class Rehearser:
+    def __init__(self, terms: Terms, sandbox: Sandbox) -> None:
+        self._terms = terms
+        self._sandbox = sandbox
+        self.run = lru_cache(maxsize=256)(self._run)
+
+    def clear_objection(self, test: Test, source: str, parent: Candidate, baseline: Candidate) -> str | None:
+        """The test's objection, if real questions are sure to raise it too.
+
+        They are not if the made-up question never reaches the edit, or takes the baseline down
+        other paths than real ones do, or if the outcome depends on the model's confidence.
+        """
+        ours, theirs = self.run(source), self.run(baseline.proposal.source)
+        if ours.calls == self.run(parent.proposal.source).calls or not _is_typical(theirs, baseline.usage):
+            return None
+        if all(map(test, theirs.usages, ours.usages)) and (objection := test(theirs.mean, ours.mean)):
+            return f"{objection}. Its dry run: {ours}. That of {baseline.name}: {theirs}"
+        return None
+
+    def _run(self, source: str) -> Rehearsal:
+        calls: list[str] = []
+        try:
+            usages = tuple(self._ask(source, confidence, calls) for confidence in _CONFIDENCES)
+        except HarnessError as error:
+            return Rehearsal(failure=clipped(str(error), 400))
+        return Rehearsal(usages, content_key(*calls))
+
+    def _ask(self, source: str, confidence: float, calls: list[str]) -> Usage:
+        session = stub_session(self._terms.limits, confidence=confidence, grounding=self._terms.grounding)
+
+        def serve(name: str, arguments: dict[str, Any]) -> object:
+            calls.append(content_key(name, arguments))
+            return session.serve(name, arguments)
+
+        answer = self._sandbox.run(source, session.context, serve)
+        if not answer.strip() and not session.unreadable:
+            raise HarnessError("it gave no answer", "return one even when a budget is spent")
+        frames = session.usage.frames
+        return replace(session.usage, frames=min(frames, self._terms.max_frames or frames))
+
+
+def _is_typical(rehearsal: Rehearsal, real: Usage) -> bool:
+    if rehearsal.failure or set(rehearsal.mean.families) != set(real.families):
+        return False
+    frames = [usage.frames for usage in rehearsal.usages]
+    return min(frames) * (1 - FRAME_CHANGE) <= real.frames <= max(frames) * (1 + FRAME_CHANGE)

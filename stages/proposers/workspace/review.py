@@ -1,0 +1,90 @@
+"""Whether a harness is worth an evaluation. Each check raises WorkError with the reason why not."""
+
+import ast
+from collections.abc import Iterable
+from functools import lru_cache
+
+from harness.guard import violations
+from harness.usage import Usage
+from stages.proposers.terms import Terms
+from stages.proposers.workspace.files import WorkError
+from stages.proposers.workspace.rehearsal import Rehearsal, Rehearser
+from stages.protocols import Brief
+from stages.records import Candidate, Proposal
+from stages.slots import Slot, audit
+
+_SLOT_RULES = {
+    "removal": "a removal must use a strict subset of its parent's families",
+    "intensity": "an intensity change must keep its parent's families and move exactly one of their "
+    "counters by 25% or more",
+}
+
+
+class Reviewer:
+    def __init__(self, terms: Terms, rehearser: Rehearser) -> None:
+        self._terms = terms
+        self._rehearser = rehearser
+
+    def review(self, proposal: Proposal, brief: Brief, slot: Slot, known: Iterable[Proposal]) -> Rehearsal:
+        """Its dry run, if it passes. It must differ from each of the `known` harnesses."""
+        source, parent = proposal.source, _parent(proposal, brief, slot)
+        if problems := violations(source):
+            raise WorkError(f"the guard rejects it: {'; '.join(problems[:6])}")
+        if twin := next((other for other in known if _shape(other.source) == _shape(source)), None):
+            raise WorkError(f"its code is unchanged from {twin.name}, apart from comments and layout")
+        is_free = slot.kind == "free" and brief.charter is None
+        if is_free and _shape(source, constants=False) == _shape(parent.proposal.source, constants=False):
+            raise WorkError(f"it changes only constants of {parent.name}; a free slot changes a mechanism")
+        rehearsal = self._rehearser.run(source)
+        if rehearsal.failure:
+            raise WorkError(f"it fails in a dry run: {rehearsal.failure}")
+        self._check_families(rehearsal.mean, slot)
+        self._check_counters(source, parent, brief, slot)
+        return rehearsal
+
+    def _check_families(self, usage: Usage, slot: Slot) -> None:
+        if outside := [name for name in usage.families if name not in self._terms.families]:
+            allowed = ", ".join(self._terms.families) or "none"
+            raise WorkError(f"it uses {', '.join(outside)}; the families of this search are {allowed}")
+        if slot.kind == "removal" and slot.family in usage.families:
+            raise WorkError(f"it still uses {slot.family}, which this slot removes")
+
+    def _check_counters(self, source: str, parent: Candidate, brief: Brief, slot: Slot) -> None:
+        def wrong_slot(before: Usage, after: Usage) -> str | None:
+            return None if audit(before, after) == slot.kind else _SLOT_RULES[slot.kind]
+
+        objection = self._rehearser.clear_objection
+        if slot.kind != "free" and (reason := objection(wrong_slot, source, parent, parent)):
+            raise WorkError(reason)
+        if brief.charter and (
+            reason := objection(brief.charter.axis.objection, source, parent, brief.reference)
+        ):
+            raise WorkError(f"it is off the axis: {reason}")
+
+
+def _parent(proposal: Proposal, brief: Brief, slot: Slot) -> Candidate:
+    if slot.parent and proposal.parent != slot.parent:
+        raise WorkError(f"its parent must be {slot.parent}")
+    if proposal.parent not in brief.parents:
+        raise WorkError(
+            f"its parent {proposal.parent!r} is not allowed; give the full name of one that "
+            f"leaderboard.tsv marks may_be_parent, such as {brief.reference.name}"
+        )
+    return next(other for other in [brief.reference, *brief.archive] if other.name == proposal.parent)
+
+
+@lru_cache(maxsize=1024)
+def _shape(source: str, *, constants: bool = True) -> str:
+    """The code without comments, docstrings, layout and the names of classes; on request, without values."""
+    try:
+        tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+                del node.body[0]
+            if isinstance(node, ast.ClassDef):
+                node.name = ""
+            if isinstance(node, ast.Constant) and not constants:
+                node.value = None
+        return ast.dump(tree)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # a failed candidate of the archive
+        return source
