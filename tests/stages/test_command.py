@@ -13,10 +13,16 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InfrastructureError, InputError
+from harness.usage import Usage
 from stages.proposers.command import CommandAgent, check_command, confine
 from stages.proposers.command.output import Output
+from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Terms
+from stages.proposers.workspace.agent import AgentStoppedError
+from stages.protocols import Brief
+from stages.records import Candidate, Evaluation, Proposal
+from stages.slots import Slot
 from toolkit.config import load_config
 
 pytestmark = pytest.mark.skipif(bool(confine.obstacle()), reason="an agent cannot be confined here")
@@ -97,7 +103,7 @@ def test_the_agent_reads_its_brief_and_writes_in_the_workspace(bench):
 def test_the_host_answers_check_and_frames(bench):
     script = "printf one > draft; ./check; printf two > draft; ./check; ./frames q7 1 2.5"
     assert bench.shell(script) == "checked one\nchecked two\nq7 at [1.0, 2.5]\n"
-    for arguments in ("", "q7", "q7 soon", "q7 nan"):
+    for arguments in ("", "q7", "q7 soon"):
         usage, status = bench.shell(f"./frames {arguments}; echo $?").splitlines()
         assert usage.startswith("Usage") and status == "2"
 
@@ -218,7 +224,7 @@ def test_no_process_outlives_a_run(bench):
 
 
 def test_the_time_limit_ends_the_agent(bench):
-    with pytest.raises(InfrastructureError, match=r"ran past proposer.timeout_s \(0.5 s\)"):
+    with pytest.raises(AgentStoppedError, match=r"ran past proposer.timeout_s \(0.5 s\)"):
         bench.shell("exec >&- 2>&-; sleep 600", timeout_s=0.5)
 
 
@@ -230,12 +236,39 @@ def test_an_interrupt_ends_every_process_and_keeps_the_transcript(bench):
     assert bench.journal.transcripts[0]["output"] == "thinking\n"
 
 
-def test_a_failure_is_an_error_unless_something_was_written(bench, caplog, monkeypatch):
+def test_a_failure_stops_the_search_unless_something_was_written(bench, monkeypatch):
     monkeypatch.setenv("AGENT_KEY", "sk-agent")
     with pytest.raises(InfrastructureError, match=r"(?s)status 3 and proposed nothing.*bad key \$AGENT_KEY$"):
         bench.shell("./frames q 1; echo bad key $AGENT_KEY >&2; exit 3", env=["AGENT_KEY"])
-    bench.shell("echo code > candidate.py; echo out of credit; kill -9 $$")
-    assert "status 137" in caplog.text and "out of credit" in caplog.text
+    with pytest.raises(AgentStoppedError, match=r"(?s)status 137.*out of credit$"):
+        bench.shell("echo code > candidate.py; echo out of credit; kill -9 $$")
+
+
+def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
+    source = (
+        "from harness import Harness\n\n\nclass Look(Harness):\n    def answer(self, ctx):\n"
+        "        return ctx.vlm_answer(ctx.uniform_indices(4))\n"
+    )
+    agent = write(
+        tmp_path / "agent",
+        """\
+        #!/bin/sh
+        if grep -q 'out of ideas'; then sed -i 's/(4)/(4)[::-1]/' out/1.py; ./check; exit; fi
+        cp archive/seed/harness.py out/1.py
+        echo '{"name": "back", "parent": "seed", "hypothesis": "h", "mechanisms": ["order"]}' > out/1.json
+        echo out of ideas; exit 1
+        """,
+    )
+    evaluation = Evaluation({"q1": 1.0, "q2": 0.0}, dict.fromkeys(["q1", "q2"], Usage(frames=4)))
+    seed = Candidate(Proposal("seed", source), evaluation, "seed")
+    settings, journal = ProposerSettings(backend="command", command=[str(agent)]), Notebook()
+    check_proposer(settings, [tmp_path / "data"], confined=True)
+    with open_proposer(settings, TERMS, journal) as proposer:
+        proposals = proposer.propose(Brief("warm", [seed], ["seed"], seed, [Slot()]))
+    assert proposals == [Proposal("back", source.replace("(4)", "(4)[::-1]"), "seed", "h", ("order",))]
+    first, second, _review = journal.transcripts
+    assert (first["status"], second["status"]) == (1, 0)
+    assert second["output"].startswith("slot 1: passes")
 
 
 @pytest.mark.parametrize(

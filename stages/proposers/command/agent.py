@@ -1,7 +1,6 @@
 """One run of a coding-agent CLI in a workspace."""
 
 import json
-import logging
 import os
 import selectors
 import socket
@@ -16,14 +15,12 @@ from pathlib import Path
 from harness.errors import InfrastructureError
 from stages.proposers.command import confine, launcher
 from stages.proposers.command.checks import is_confined
-from stages.proposers.command.desk import Desk
 from stages.proposers.command.output import Output
 from stages.proposers.command.reach import environment, find_command, reach_of, secrets
+from stages.proposers.command.relay import Relay
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Journal, Terms
-from stages.proposers.workspace.agent import Workspace
-
-logger = logging.getLogger(__name__)
+from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 
 _SHOWN_CHARS = 2000
 _POLL_S = 0.1
@@ -39,47 +36,47 @@ class CommandAgent:
         self._journal = journal
 
     def work(self, workspace: Workspace, brief: str) -> None:
-        """Raises InfrastructureError if the command fails without having written anything."""
+        """A failure with nothing written raises InfrastructureError; any other, AgentStoppedError."""
         output, status = Output(secrets(self._settings)), None
         with (
             tempfile.TemporaryDirectory(prefix="vh-agent-", ignore_cleanup_errors=True) as private,
-            closing(Desk(Path(private, "desk"), workspace)) as desk,
+            closing(Relay(Path(private, "relay"), workspace)) as relay,
         ):
             before = _written(workspace.folder)
             try:
-                with self._launch(workspace.folder, Path(private), desk, brief) as (process, stream):
-                    status = _attend(process, stream, desk, output, self._settings.timeout_s)
+                with self._launch(workspace.folder, Path(private), relay, brief) as (process, stream):
+                    status = _attend(process, stream, relay, output, self._settings.timeout_s)
             finally:
                 self._record(brief, output, status)
         if status == 0:
             return
-        cause = f"ended with status {status}"
+        name = f"proposer.command: {self._settings.command[0]}"
+        tail = "Its output ends:\n" + (output.text().strip()[-_SHOWN_CHARS:] or "(nothing)")
         if status is None:
-            cause = f"ran past proposer.timeout_s ({self._settings.timeout_s:g} s)"
-        failure = f"proposer.command: {self._settings.command[0]} {cause}"
-        tail = output.text().strip()[-_SHOWN_CHARS:] or "(it printed nothing)"
-        if _written(workspace.folder) <= before:
+            limit = f"proposer.timeout_s ({self._settings.timeout_s:g} s)"
+            raise AgentStoppedError(f"{name} ran past {limit}. {tail}")
+        if _written(workspace.folder) <= before:  # a wrong key or an outage must not cost slots
             raise InfrastructureError(
-                f"{failure} and proposed nothing. Check its arguments, its key (proposer.env), the files "
-                f"it needs (proposer.readable) and proposer.ports. Its output ends:\n{tail}"
+                f"{name} ended with status {status} and proposed nothing. Check its arguments, its key "
+                f"(proposer.env), the files it needs (proposer.readable) and proposer.ports. {tail}"
             )
-        logger.warning("%s; what it wrote is used. Its output ends:\n%s", failure, tail)
+        raise AgentStoppedError(f"{name} ended with status {status}. {tail}")
 
     @contextmanager
     def _launch(
-        self, folder: Path, private: Path, desk: Desk, brief: str
+        self, folder: Path, private: Path, relay: Relay, brief: str
     ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
         """The launcher and the descriptor of the agent's output. Leaving ends every process under it."""
         settings = self._settings
-        home, temporary, brief_file = private / "home", private / "tmp", desk.folder / "brief"
+        home, temporary, brief_file = private / "home", private / "tmp", relay.folder / "brief"
         home.mkdir()
         temporary.mkdir()
         brief_file.write_text(brief, encoding="utf-8")
         with ExitStack() as stack:
             reach = rules = None
             if is_confined(settings):
-                reach = reach_of(settings, desk.folder)
-                writable = (folder, home, temporary, desk.requests, Path(os.devnull))
+                reach = reach_of(settings, relay.folder)
+                writable = (folder, home, temporary, relay.requests, Path(os.devnull))
                 rules = stack.enter_context(confine.ruleset(reach, writable, settings.ports))
             plan = {
                 "command": find_command(settings) or settings.command,
@@ -111,13 +108,13 @@ class CommandAgent:
 
 
 def _attend(
-    process: subprocess.Popen[bytes], stream: int, desk: Desk, output: Output, timeout_s: float
+    process: subprocess.Popen[bytes], stream: int, relay: Relay, output: Output, timeout_s: float
 ) -> int | None:
     """Take the agent's output and serve its requests. Returns its exit status, or None at the time limit."""
     deadline = time.monotonic() + timeout_s
     with selectors.DefaultSelector() as selector:
         selector.register(stream, selectors.EVENT_READ)
-        selector.register(desk, selectors.EVENT_READ)
+        selector.register(relay, selectors.EVENT_READ)
         while time.monotonic() < deadline:
             has_ended = process.poll() is not None
             ready = {key.fd for key, _ in selector.select(0 if has_ended else _POLL_S)}
@@ -127,8 +124,8 @@ def _attend(
                 output.add(chunk)
             elif has_ended:
                 break
-            if desk.fileno() in ready:
-                desk.serve()
+            if relay.fileno() in ready:
+                relay.serve()
     return process.poll()
 
 

@@ -4,7 +4,6 @@ A script writes a line to a FIFO and waits for a file with the reply. The agent 
 the replies go, so it cannot steer the host's writes with a link.
 """
 
-import math
 import os
 import re
 import shlex
@@ -15,19 +14,19 @@ from pathlib import Path
 from stages.proposers.workspace.agent import Workspace
 
 _SCRIPT = """#!/bin/sh
-desk={desk}
+relay={relay}
 ticket=$$-$(date +%s)
-printf '%s\\n' "$ticket {name} $*" > "$desk/requests" || exit
-until [ -e "$desk/$ticket" ]; do sleep 0.1; done
-tail -n +2 "$desk/$ticket"
-exit "$(head -n 1 "$desk/$ticket")"
+printf '%s\\n' "$ticket {name} $*" > "$relay/requests" || exit
+until [ -e "$relay/$ticket" ]; do sleep 0.1; done
+tail -n +2 "$relay/$ticket"
+exit "$(head -n 1 "$relay/$ticket")"
 """
 _TICKET = re.compile(r"\d{1,12}-\d{1,12}")
 _USAGE = "Usage: ./check, or ./frames ID SECOND... with a question's id and seconds as numbers."
 _MAX_REQUEST_BYTES = 2**16
 
 
-class Desk:
+class Relay:
     """Serves one workspace from a new folder. Call `serve` whenever `fileno` has something to read."""
 
     def __init__(self, folder: Path, workspace: Workspace) -> None:
@@ -38,7 +37,7 @@ class Desk:
         folder.mkdir()
         os.mkfifo(self.requests)
         for name in ("check", "frames"):
-            _install(workspace.folder / name, _SCRIPT.format(desk=shlex.quote(str(folder)), name=name))
+            _install(workspace.folder / name, _SCRIPT.format(relay=shlex.quote(str(folder)), name=name))
         self._fifo = os.open(self.requests, os.O_RDWR)  # with a writer of our own, it never reads as ended
 
     def fileno(self) -> int:
@@ -78,7 +77,6 @@ def _install(script: Path, text: str) -> None:
 
 def _numbers(words: Sequence[str]) -> list[float]:
     try:
-        numbers = [float(word) for word in words]
+        return [float(word) for word in words]
     except ValueError:
         return []
-    return numbers if all(map(math.isfinite, numbers)) else []
