@@ -7,14 +7,17 @@ from functools import cached_property
 import torch
 
 from harness.cache import Store, content_key
-from harness.errors import InfrastructureError
+from harness.errors import InfrastructureError, InputError
 from harness.models.executor import Reply, Request
+from harness.models.qwen3_vl import Qwen3VL
 from harness.models.scheduler import Scheduler
 from harness.models.smolvlm import SmolVLM
+from harness.models.vlm import VLM
 from harness.models.weights import MODEL_THREAD, Weights, choose_device, on_model_thread
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
+_ARCHITECTURES: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
 _CLOSED = "The local model was shut down."
 
 
@@ -54,10 +57,16 @@ class LocalExecutor:
     # What follows runs on the model thread.
 
     @cached_property
-    def _vlm(self) -> SmolVLM:
+    def _vlm(self) -> VLM:
         if self._closed:
             raise InfrastructureError(_CLOSED)
-        return SmolVLM(self._weights, self._device, self._dtype)
+        if (architecture := self._weights.load("AutoConfig").model_type) not in _ARCHITECTURES:
+            raise InputError(
+                "executor.model: the transformers back end runs Qwen3-VL and SmolVLM models, and "
+                f"{self._weights.name} is a {architecture}. "
+                "Serve it, with vLLM for example, and set executor.backend to openai."
+            )
+        return _ARCHITECTURES[architecture](self._weights, self._device, self._dtype)
 
     @cached_property
     def _scheduler(self) -> Scheduler:

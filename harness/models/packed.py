@@ -6,13 +6,15 @@ apart, and it reads each sequence's own keys and values.
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.nn.attention.bias import causal_lower_right
 from transformers import AttentionInterface
+
+from harness.models.vlm import VLM
 
 ATTENTION = "vh_packed"
 BLOCK = 16  # tokens; prefixes are shared in whole blocks
@@ -23,7 +25,8 @@ class Stream:
     """The state of one sequence."""
 
     memory: torch.Tensor  # [layer, key or value, head, position, channel]
-    pending: torch.Tensor  # embeddings of the tokens that the next pass reads
+    positions: torch.Tensor  # [axis, token], for all tokens that it may ever read
+    pending: torch.Tensor  # rows of the tokens that the next pass reads
     length: int = 0  # positions of `memory` that are filled
 
 
@@ -40,12 +43,13 @@ def block_keys(marks: Sequence[object]) -> list[bytes]:
 
 
 class PackedDecoder:
-    """A causal language model with one-dimensional positions, and a bounded cache of prefixes."""
+    """A causal language model and a bounded cache of prefixes."""
 
-    def __init__(self, decoder: Any, head: torch.nn.Module, cache_mb: int) -> None:
+    def __init__(self, vlm: VLM, cache_mb: int) -> None:
+        decoder = vlm.model.get_decoder()
         decoder.set_attn_implementation(ATTENTION)
         self._decoder = decoder
-        self._head = head
+        self._vlm = vlm
         shape = self._shape(BLOCK)
         count = cache_mb * 2**20 // (shape.numel() * decoder.dtype.itemsize)
         # One allocation for all blocks: thousands of small ones would fragment the heap.
@@ -56,13 +60,13 @@ class PackedDecoder:
         """How many leading blocks need no computing."""
         return next((count for count, key in enumerate(keys) if key not in self._slots), len(keys))
 
-    def start(self, embeddings: torch.Tensor, keys: Sequence[bytes], max_new_tokens: int) -> Stream:
+    def start(self, rows: torch.Tensor, positions: torch.Tensor, keys: Sequence[bytes]) -> Stream:
         """A stream whose memory already holds the cached part of the prompt."""
-        memory = embeddings.new_empty(self._shape(len(embeddings) + max_new_tokens))
+        memory = rows.new_empty(self._shape(positions.shape[1]))
         cached = self.cached_blocks(keys)
         for key, block in zip(keys[:cached], memory.split(BLOCK, dim=3), strict=False):
             block.copy_(self._blocks[self._slots[key]])
-        return Stream(memory, embeddings[cached * BLOCK :], cached * BLOCK)
+        return Stream(memory, positions, rows[cached * BLOCK :], cached * BLOCK)
 
     def remember(self, stream: Stream, keys: Sequence[bytes]) -> None:
         """Keep a prompt's blocks. The last goes in first, so that prefixes are evicted from their ends."""
@@ -76,18 +80,18 @@ class PackedDecoder:
 
     def advance(self, streams: Sequence[Stream]) -> torch.Tensor:
         """Read each stream's pending tokens, and return the logits of its next one."""
-        embeddings = torch.cat([stream.pending for stream in streams])
-        positions = [torch.arange(stream.length, stream.length + len(stream.pending)) for stream in streams]
+        rows = torch.cat([stream.pending for stream in streams])
+        positions = [stream.positions.narrow(1, stream.length, len(stream.pending)) for stream in streams]
         hidden = self._decoder(
-            inputs_embeds=embeddings[None],
-            position_ids=torch.cat(positions)[None].to(embeddings.device),
+            **self._vlm.decoder_inputs(rows, torch.cat(positions, dim=1).to(rows.device)),
             use_cache=False,
             streams=streams,
+            kernel=_flash if self._vlm.uses_flash else _sdpa,
         ).last_hidden_state[0]
         for stream in streams:
             stream.length += len(stream.pending)
         last = torch.tensor([len(stream.pending) for stream in streams]).cumsum(0) - 1
-        logits: torch.Tensor = self._head(hidden[last]).float()
+        logits: torch.Tensor = self._vlm.model.get_output_embeddings()(hidden[last]).float()
         return logits
 
     def _shape(self, positions: int) -> torch.Size:
@@ -106,6 +110,7 @@ def _attend(
     *,
     scaling: float,
     streams: Sequence[Stream],
+    kernel: Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float], torch.Tensor],
     **_: object,
 ) -> tuple[torch.Tensor, None]:
     counts = [len(stream.pending) for stream in streams]
@@ -115,13 +120,25 @@ def _attend(
         count = queries.shape[2]
         memory = stream.memory[layer.layer_idx, :, :, : stream.length + count]
         memory[:, :, stream.length :] = new
-        mask = causal_lower_right(count, stream.length + count) if count > 1 else None
-        outputs.append(
-            torch.nn.functional.scaled_dot_product_attention(
-                queries, memory[:1], memory[1:], attn_mask=mask, scale=scaling, enable_gqa=True
-            )
-        )
+        outputs.append(kernel(queries, memory[:1], memory[1:], scaling))
     return torch.cat(outputs, dim=2).transpose(1, 2), None
+
+
+def _sdpa(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> torch.Tensor:
+    """Causal attention over [1, head, position, channel], where the queries are the last positions."""
+    mask = causal_lower_right(query.shape[2], key.shape[2]) if query.shape[2] > 1 else None
+    return torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, attn_mask=mask, scale=scale, enable_gqa=True
+    )
+
+
+def _flash(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float) -> torch.Tensor:
+    """The same through flash-attn, which wants positions before heads. No test covers it: it needs a GPU."""
+    from flash_attn import flash_attn_func
+
+    by_position = (part.transpose(1, 2) for part in (query, key, value))
+    output: torch.Tensor = flash_attn_func(*by_position, softmax_scale=scale, causal=True)
+    return output.transpose(1, 2)
 
 
 AttentionInterface.register(ATTENTION, _attend)

@@ -9,7 +9,7 @@ import torch
 from harness.errors import InfrastructureError
 from harness.models.executor import TOP_TOKENS, Reply, letter_of, letter_probabilities
 from harness.models.packed import PackedDecoder, Stream, block_keys
-from harness.models.smolvlm import Prompt, SmolVLM
+from harness.models.vlm import VLM, Prompt
 
 _STEP_TOKENS = 1024  # a step takes no new prompt once it has this many tokens to read
 
@@ -29,10 +29,8 @@ class Generation:
 class Scheduler:
     """Not thread-safe: all of it runs on the model thread."""
 
-    def __init__(self, vlm: SmolVLM, batch_size: int, prefix_cache_mb: int) -> None:
-        self.decoder = PackedDecoder(
-            vlm.model.get_decoder(), vlm.model.get_output_embeddings(), prefix_cache_mb
-        )
+    def __init__(self, vlm: VLM, batch_size: int, prefix_cache_mb: int) -> None:
+        self.decoder = PackedDecoder(vlm, prefix_cache_mb)
         self._vlm = vlm
         self._batch_size = batch_size
         self._shares_prefixes = prefix_cache_mb > 0
@@ -75,8 +73,8 @@ class Scheduler:
             if missing and missing[0] in being_read:
                 continue  # its prefix is in the cache one step from now
             being_read.update(missing)
-            embeddings = self._vlm.embed(generation.prompt.token_ids, generation.prompt.features)
-            stream = self.decoder.start(embeddings, generation.keys, generation.max_tokens)
+            rows = self._vlm.embed(generation.prompt.token_ids, generation.prompt.features)
+            stream = self.decoder.start(rows, generation.prompt.positions, generation.keys)
             self._waiting.remove(generation)
             self._running[generation] = stream
             tokens += len(stream.pending)

@@ -12,6 +12,8 @@ from harness.errors import InputError
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_FIX = "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
+
 # torch already uses every core or the whole GPU, and loading models from two threads is not safe.
 MODEL_THREAD = ThreadPoolExecutor(1, "model")
 
@@ -55,12 +57,11 @@ class Weights:
         from huggingface_hub import hf_hub_download
 
         if (folder := Path(name).expanduser()).is_dir():
-            files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir()]
-            return cls(setting, str(folder), None, content_key(str(folder.resolve()), sorted(files)))
+            return cls(setting, str(folder), None, local_identity(folder))
         try:
             commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
         except Exception as error:  # the hub's client raises errors of several libraries
-            raise _unusable(setting, name, error) from error
+            raise unusable(setting, name, error) from error
         return cls(setting, name, commit, content_key(name, commit))
 
     def load(self, auto_class: str, **options: object) -> Any:
@@ -73,13 +74,18 @@ class Weights:
             return getattr(transformers, auto_class).from_pretrained(
                 self.name, revision=self.commit, **options
             )
-        except (OSError, ValueError) as error:
-            raise _unusable(self.setting, self.name, error) from error
+        except Exception as error:  # a damaged file raises what its format's reader raises
+            raise unusable(self.setting, self.name, error) from error
 
 
-def _unusable(setting: str, name: str, error: Exception) -> InputError:
+def local_identity(path: Path) -> str:
+    """A key that changes when the file does, or any file in the folder."""
+    files = path.iterdir() if path.is_dir() else [path]
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return content_key(str(path.resolve()), sorted(stamps))
+
+
+def unusable(setting: str, name: str, error: Exception, fix: str = _FIX) -> InputError:
+    """The error for weights that cannot be loaded."""
     cause = str(error).strip().partition("\n")[0]
-    return InputError(
-        f"{setting}: {name!r} cannot be loaded ({cause}). "
-        "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
-    )
+    return InputError(f"{setting}: {name!r} cannot be loaded ({cause}). {fix}")

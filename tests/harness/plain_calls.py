@@ -1,0 +1,52 @@
+"""Comparing the local executor, step by step, with the library's processor and `generate`."""
+
+import torch
+
+from harness.models.packed import PackedDecoder
+
+
+def plain_results(processor, model, requests):
+    """For each request, the text and each step's logits."""
+    results = []
+    for request in requests:
+        messages = request.messages(lambda picture: {"type": "image", "image": picture.image()})
+        inputs = processor.apply_chat_template(
+            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+        )
+        output = model.generate(
+            **inputs,
+            max_new_tokens=request.max_tokens,
+            do_sample=False,
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        text = processor.decode(output.sequences[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        results.append((text.strip(), torch.cat(output.logits)))
+    return results
+
+
+def record_passes(monkeypatch):
+    """A list that gets, for each pass of the model, each stream with the tokens it read and its logits."""
+    record, advance = [], PackedDecoder.advance
+
+    def recording(self, streams):
+        logits = advance(self, streams)
+        record.append(
+            [(stream, len(stream.pending), row) for stream, row in zip(streams, logits, strict=True)]
+        )
+        return logits
+
+    monkeypatch.setattr(PackedDecoder, "advance", recording)
+    return record
+
+
+def assert_plain_logits(passes, expected, tolerance):
+    steps = {}
+    for stream, _, row in (entry for one in passes for entry in one):
+        steps.setdefault(id(stream), []).append(row)
+    assert len(steps) == len(expected)
+    for _, logits in expected:
+        errors = [
+            (torch.stack(rows) - logits).abs().max() for rows in steps.values() if len(rows) == len(logits)
+        ]
+        assert min(errors) < tolerance
