@@ -1,8 +1,6 @@
 # What a config file starts from, unless it names another base with `extends:`.
 executor: {backend: openai, model: Qwen/Qwen3-VL-8B-Instruct, base_url: "http://127.0.0.1:8000/v1"}
-retriever: {backend: caption}
+retriever: {backend: open_clip}
 detector: {backend: none}
 proposer: {backend: builtin}
 search: {method: srsi, seed: 0, candidates: 156}
-# Each frame of the pool costs the executor a caption, so the pool is thinner than the paper's.
-harness: {pool_fps: 1, pool_frames: 256}

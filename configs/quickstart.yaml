@@ -1,5 +1,4 @@
 # A whole search in minutes on a CPU: small models, generated videos and the smallest budget.
-extends: default
 data: {path: demo}
 executor:
   backend: transformers
@@ -8,6 +7,7 @@ executor:
   concurrency: 32
   batch_size: 12
   prefix_cache_mb: 512
+retriever: {backend: caption}
 detector: {backend: detr, short_side: 256}
 search: {candidates: 15, max_frames: 20}
 harness: {frames: 4, note_tokens: 20, pool_fps: 0.5, pool_frames: 32}

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 
 MIN_PIXELS = 32 * 32
 
+Decoder = Literal["pyav", "decord"]
+
 
 class Settings(BaseModel):
     """A section of the config. Unknown keys are errors."""
@@ -58,18 +60,30 @@ class ExecutorSettings(Settings):
 
 
 class RetrieverSettings(Settings):
-    backend: Literal["caption"] = "caption"
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    backend: Literal["open_clip", "caption"] = "open_clip"
+    model: str | None = None
+
+    @property
+    def model_name(self) -> str:
+        """The model that is set, or else the back end's own."""
+        defaults = {"open_clip": "ViT-B-32", "caption": "sentence-transformers/all-MiniLM-L6-v2"}
+        return self.model or defaults[self.backend]
 
 
 class DetectorSettings(Settings):
-    backend: Literal["detr", "none"] = "none"
-    model: str = "facebook/detr-resnet-50"
+    backend: Literal["grounding_dino", "detr", "none"] = "none"
+    model: str | None = None
     short_side: int = Field(default=800, ge=64)
+
+    @property
+    def model_name(self) -> str:
+        """The model that is set, or else the back end's own; empty where there is no detector."""
+        defaults = {"grounding_dino": "IDEA-Research/grounding-dino-base", "detr": "facebook/detr-resnet-50"}
+        return self.model or defaults.get(self.backend, "")
 
 
 class VideoSettings(Settings):
-    decoder: Literal["pyav"] = "pyav"
+    decoder: Decoder = "pyav"
 
 
 class CacheSettings(Settings):
@@ -96,6 +110,11 @@ class HarnessSettings(Settings):
     memory_chars: NonNegativeInt = 900
     cpu_s: PositiveInt = 10
     memory_mb: int = Field(default=512, ge=128)
+
+    def for_grounding(self) -> "HarnessSettings":
+        """With grounding's defaults, more frames of fewer pixels, for whatever was not set."""
+        defaults = {"frames": 32, "max_pixels": 151_200, "answer_tokens": 64, "call_frames": 256}
+        return HarnessSettings.model_validate(defaults | self.model_dump(exclude_unset=True))
 
 
 class RuntimeSettings(Settings):

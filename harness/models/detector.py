@@ -12,7 +12,8 @@ from harness.models.weights import Weights, choose_device, on_model_thread
 from harness.settings import DetectorSettings
 from harness.video.picture import Picture
 
-_LOWEST_SCORE = 0.05
+LOWEST_SCORE = 0.05
+
 _OTHER_NAMES = {
     "person": "people|man|men|woman|women|child|children|boy|girl|kid|someone|somebody|pedestrian|worker",
     "car": "vehicle",
@@ -83,7 +84,7 @@ class DetrDetector:
 
     @cached_property
     def _weights(self) -> Weights:
-        return Weights.find("detector.model", self._settings.model)
+        return Weights.find("detector.model", self._settings.model_name)
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
@@ -95,7 +96,7 @@ class DetrDetector:
     def _run(self, picture: Picture) -> bytes:
         processor, model = self._parts
         outputs = model(**processor(picture.image(), return_tensors="pt").to(model.device))
-        (found,) = processor.post_process_object_detection(outputs, threshold=_LOWEST_SCORE)
+        (found,) = processor.post_process_object_detection(outputs, threshold=LOWEST_SCORE)
         names = [model.config.id2label[number] for number in found["labels"].tolist()]
         rows = zip(names, found["scores"].tolist(), found["boxes"].clamp(0, 1).tolist(), strict=True)
         return json.dumps(list(rows)).encode()

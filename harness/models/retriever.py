@@ -29,6 +29,11 @@ class Retriever(Protocol):
     def embed_texts(self, texts: Sequence[str]) -> Vectors: ...
 
 
+def stack(blobs: Sequence[bytes]) -> Vectors:
+    """One or more cached vectors as the rows of a matrix."""
+    return np.frombuffer(b"".join(blobs), np.float32).reshape(len(blobs), -1)
+
+
 class CaptionRetriever:
     """The executor captions each picture once, and a small text encoder ranks the captions.
 
@@ -62,11 +67,11 @@ class CaptionRetriever:
             lambda text: content_key(self._weights.identity, text),
             lambda new: on_model_thread(self._encode, new),
         )
-        return np.frombuffer(b"".join(blobs), np.float32).reshape(len(texts), -1)
+        return stack(blobs)
 
     @cached_property
     def _weights(self) -> Weights:
-        return Weights.find("retriever.model", self._settings.model)
+        return Weights.find("retriever.model", self._settings.model_name)
 
     @cached_property
     def _encoder(self) -> tuple[Any, Any]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from harness.cache import Caches, Store
 from harness.models.detector import Detector, DetrDetector, NoDetector
 from harness.models.executor import CachedExecutor, Executor
+from harness.models.grounding_dino import GroundingDinoDetector
+from harness.models.open_clip import OpenClipRetriever
 from harness.models.retriever import CaptionRetriever, Retriever
 from harness.settings import RuntimeSettings
 
@@ -28,9 +30,7 @@ class Services:
 
 def build_services(settings: RuntimeSettings, caches: Caches, given: Models) -> Services:
     executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
-    retriever = given.retriever or CaptionRetriever(
-        settings.retriever, executor, caches.features, settings.harness.note_tokens
-    )
+    retriever = given.retriever or _retriever(settings, caches, executor)
     return Services(executor, retriever, given.detector or _detector(settings, caches), caches.features)
 
 
@@ -39,13 +39,20 @@ def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
     if settings.executor.backend == "openai":
         from harness.models.endpoint import EndpointExecutor
 
-        return EndpointExecutor(settings.executor)
+        return EndpointExecutor(settings.executor, settings.harness.frames)
     from harness.models.local import LocalExecutor
 
     return LocalExecutor(settings.executor, caches.features)
 
 
+def _retriever(settings: RuntimeSettings, caches: Caches, executor: CachedExecutor) -> Retriever:
+    if settings.retriever.backend == "open_clip":
+        return OpenClipRetriever(settings.retriever, settings.executor.device, caches.features)
+    return CaptionRetriever(settings.retriever, executor, caches.features, settings.harness.note_tokens)
+
+
 def _detector(settings: RuntimeSettings, caches: Caches) -> Detector:
     if settings.detector.backend == "none":
         return NoDetector()
-    return DetrDetector(settings.detector, settings.executor.device, caches.features)
+    detector = DetrDetector if settings.detector.backend == "detr" else GroundingDinoDetector
+    return detector(settings.detector, settings.executor.device, caches.features)

@@ -11,12 +11,13 @@ from harness.errors import InputError, RequestRefusedError
 from harness.models.detector import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request
 from harness.models.local import LocalExecutor
-from harness.models.packed import PackedDecoder
+from harness.models.open_clip import OpenClipRetriever
 from harness.models.retriever import CaptionRetriever
 from harness.models.smolvlm import SmolVLM
 from harness.settings import DetectorSettings, ExecutorSettings, RetrieverSettings
 from harness.video.clip import VideoLibrary
 from harness.video.picture import Picture
+from tests.harness.plain_calls import assert_plain_logits, plain_results, record_passes
 
 pytestmark = pytest.mark.model
 
@@ -45,22 +46,7 @@ def plain():
     """For each request, the text and each step's logits from the processor and `generate`."""
     processor = AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
     model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
-    results = []
-    for request in REQUESTS:
-        messages = request.messages(lambda picture: {"type": "image", "image": picture.image()})
-        inputs = processor.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
-        )
-        output = model.generate(
-            **inputs,
-            max_new_tokens=request.max_tokens,
-            do_sample=False,
-            output_logits=True,
-            return_dict_in_generate=True,
-        )
-        text = processor.decode(output.sequences[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        results.append((text.strip(), torch.cat(output.logits)))
-    return results
+    return plain_results(processor, model, REQUESTS)
 
 
 @pytest.fixture(scope="module")
@@ -70,30 +56,7 @@ def features(tmp_path_factory):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """For each pass of the model, each stream with the tokens it read and the logits it got."""
-    record, advance = [], PackedDecoder.advance
-
-    def recording(self, streams):
-        logits = advance(self, streams)
-        record.append(
-            [(stream, len(stream.pending), row) for stream, row in zip(streams, logits, strict=True)]
-        )
-        return logits
-
-    monkeypatch.setattr(PackedDecoder, "advance", recording)
-    return record
-
-
-def assert_plain_logits(passes, expected):
-    steps = {}
-    for stream, _, row in (entry for one in passes for entry in one):
-        steps.setdefault(id(stream), []).append(row)
-    assert len(steps) == len(expected)
-    for _, logits in expected:
-        errors = [
-            (torch.stack(rows) - logits).abs().max() for rows in steps.values() if len(rows) == len(logits)
-        ]
-        assert min(errors) < 2e-3
+    return record_passes(monkeypatch)
 
 
 @pytest.mark.parametrize("prefix_cache_mb", [0, 4, 256], ids=["no prefixes", "evicted", "kept"])
@@ -103,7 +66,7 @@ def test_batched_cached_and_shared_calls_give_the_plain_logits(plain, features, 
     for _ in range(2):
         passes.clear()
         assert [reply.text for reply in executor.complete(REQUESTS)] == [text for text, _ in plain]
-        assert_plain_logits(passes, plain)
+        assert_plain_logits(passes, plain, 2e-3)
         assert max(map(len, passes)) > 1
         tokens_read.append(sum(count for one in passes for _, count, _ in one))
     executor.close()
@@ -124,20 +87,40 @@ def test_the_model_sees_the_picture_and_encodes_it_once(tmp_path, monkeypatch):
 
 def test_captions_rank_the_right_picture_first(features):
     executor = LocalExecutor(SETTINGS, features)
-    retriever = CaptionRetriever(RetrieverSettings(), CachedExecutor(executor, Store()), Store(), 16)
+    retriever = CaptionRetriever(
+        RetrieverSettings(backend="caption"), CachedExecutor(executor, Store()), Store(), 16
+    )
     scores = (
-        retriever.embed_texts(["Where is the square?", "something round"])
+        retriever.embed_texts(["Where is the square?", "something red"])
         @ retriever.embed_pictures([CIRCLE, SQUARE]).T
     )
     executor.close()
     assert scores.argmax(axis=1).tolist() == [1, 0]
 
 
+def test_clip_ranks_the_right_video_first(shared_data):
+    retriever = OpenClipRetriever(RetrieverSettings(), "cpu", Store())
+    try:
+        retriever.check()
+    except InputError as error:
+        if "download" not in str(error):
+            raise
+        pytest.skip("CLIP's weights do not download here")
+    clips = [
+        VideoLibrary(Store()).clip(shared_data / "videos" / f"{name}-detection.mp4")
+        for name in ("bottle", "car")
+    ]
+    pictures = [CIRCLE, SQUARE, *(clip.pictures([clip.index_at(6.5)], 230_400)[0] for clip in clips)]
+    queries = ["a red circle", "a blue square", "bottles of water", "cars on a road, seen from above"]
+    scores = retriever.embed_texts(queries) @ retriever.embed_pictures(pictures).T
+    assert scores.argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+
 def test_detr_finds_the_three_bottles(shared_data):
     pictures = (
         VideoLibrary(Store()).clip(shared_data / "videos" / "bottle-detection.mp4").pictures([0], 230_400)
     )
-    detector = DetrDetector(DetectorSettings(short_side=360), "cpu", Store())
+    detector = DetrDetector(DetectorSettings(backend="detr", short_side=360), "cpu", Store())
     (found,) = detector.detect(pictures, ["a dog", "plastic bottles"])
     sure = [thing for thing in found if thing.score > 0.8]
     assert {thing.label for thing in sure} == {"plastic bottles"}

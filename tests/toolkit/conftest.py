@@ -9,6 +9,7 @@ data: {path: questions.jsonl}
 cache: {dir: cache}
 search: {candidates: 15}
 harness: {frames: 4, pool_fps: 2}
+retriever: {backend: caption}
 executor: {concurrency: 4, retries: 0}
 """
 
