@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from harness.cache import Store, content_key
 from harness.errors import VideoError
-from harness.video import pyav
+from harness.settings import Decoder
+from harness.video import decord, pyav
 from harness.video.picture import JPEG_QUALITY, Picture, fit
 
 Vectors = NDArray[np.float32]
@@ -30,6 +31,7 @@ class Video:
     path: Path
     digest: str  # of the file's bytes
     index: pyav.VideoIndex
+    decoder: Decoder = "pyav"
 
 
 class Clip:
@@ -72,7 +74,7 @@ class Clip:
         wanted = [self.clamp(frame) for frame in frames]
         distinct = sorted(set(wanted))
         size = fit(self._video.index.width, self._video.index.height, max_pixels)
-        stem = content_key(self._video.digest, size, JPEG_QUALITY)
+        stem = content_key(self._video.digest, self._video.decoder, size, JPEG_QUALITY)
         jpegs = self._store.map(
             distinct, lambda frame: f"{stem}/{frame}", lambda new: self._decode(new, size)
         )
@@ -91,15 +93,16 @@ class Clip:
         frames = [self.clamp(frame) for frame in frames]
         blobs = store.map(
             [frames[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK)],
-            lambda chunk: content_key(self._video.digest, max_pixels, name, chunk),
+            lambda chunk: content_key(self._video.digest, self._video.decoder, max_pixels, name, chunk),
             lambda chunks: (to_vectors(self.pictures(chunk, max_pixels)).tobytes() for chunk in chunks),
         )
         return np.frombuffer(b"".join(blobs), np.float32).reshape(len(frames), -1)
 
     def _decode(self, frames: list[int], size: tuple[int, int]) -> Iterator[bytes]:
+        decode = decord.decode if self._video.decoder == "decord" else pyav.decode
         try:
             with _DECODERS:
-                for image in pyav.decode(self._video.path, self._video.index, frames, size):
+                for image in decode(self._video.path, self._video.index, frames, size):
                     yield Picture.of(image).jpeg
         except VideoError as error:
             raise VideoError(f"{self._video.path}: {error}") from error
@@ -108,8 +111,11 @@ class Clip:
 class VideoLibrary:
     """Opens videos, reading each file through once and remembering it until it changes."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, decoder: Decoder = "pyav") -> None:
+        if decoder == "decord":
+            decord.require()
         self._store = store
+        self._decoder = decoder
         self._lock = threading.Lock()
         self._videos: LRUCache[object, Video] = LRUCache(128)
 
@@ -121,17 +127,19 @@ class VideoLibrary:
         """Raises VideoError, with a message that leaves the path to the caller."""
         try:
             stat = path.stat()
-            stamp = content_key(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            record = json.loads(self._store.get(stamp, lambda: _scan(path)))
+            stamp = content_key(
+                str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, self._decoder
+            )
+            record = json.loads(self._store.get(stamp, lambda: _scan(path, self._decoder)))
         except OSError as error:
             raise VideoError(
                 f"It cannot be read ({error.strerror}). Check the file's permissions."
             ) from error
-        return Video(path, record["digest"], pyav.VideoIndex(**record["index"]))
+        return Video(path, record["digest"], pyav.VideoIndex(**record["index"]), self._decoder)
 
 
-def _scan(path: Path) -> bytes:
-    index = pyav.scan(path)
+def _scan(path: Path, decoder: Decoder) -> bytes:
+    index = decord.scan(path) if decoder == "decord" else pyav.scan(path)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return json.dumps({"digest": digest, "index": asdict(index)}).encode()
