@@ -56,7 +56,7 @@ class Briefs:
             "interface": interface(),
             "guard": guard,
             "modules": ALLOWED_MODULES,
-            "template_axes": [axis.name for axis in TEMPLATES],
+            "template_axes": TEMPLATES,
             "frame_change": FRAME_CHANGE,
             "max_notes_chars": MAX_NOTES_CHARS,
             "frames_at_once": FRAMES_AT_ONCE,

@@ -1,0 +1,281 @@
+"""The `llm` proposer, against a scripted tool-calling server."""
+
+import base64
+import json
+import re
+from collections import Counter
+from dataclasses import replace
+from unittest.mock import MagicMock
+
+import optuna
+import pytest
+
+from harness.errors import InfrastructureError, InputError, ToolkitError
+from harness.runtime.dry import dry_run
+from harness.video.picture import Picture
+from stages.loop import Search
+from stages.proposers.factory import check_proposer, open_proposer
+from stages.proposers.settings import ProposerSettings
+from stages.proposers.terms import Terms
+from stages.records import Evaluation, Proposal
+from stages.search import run_search
+from stages.settings import SearchSettings
+from tests.stages.agents import (
+    ANSWER,
+    AXIS_EDITS,
+    LIMITS,
+    RETRIEVE,
+    Diary,
+    Researcher,
+    ToolServer,
+    brief_of,
+    call,
+    candidate,
+    declared,
+)
+from tests.support import harness
+
+KEY = "sk-not-a-real-key"
+TERMS = Terms(LIMITS)
+SOURCE = harness(RETRIEVE, "frames.sort()", ANSWER)
+HAND_IN = [
+    call("write", path="out/1.py", content=SOURCE),
+    call("write", path="out/1.json", content=declared()),
+]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("PROPOSER_KEY", KEY)
+    with ToolServer() as server:
+        yield server
+
+
+def settings_of(server, **fields):
+    given = {"model": "m", "base_url": server.url, "api_key_env": "PROPOSER_KEY", "retries": 1, **fields}
+    return ProposerSettings(backend="llm", **given)
+
+
+def propose(server, *turns, terms=TERMS, diary=None, parent=None, **fields):
+    """Play the turns, hand in a sound candidate, and return what answered each turn."""
+    answers = []
+
+    def model(brief):
+        for turn in turns:
+            answers.append((yield turn))
+        yield HAND_IN
+
+    server.model = model
+    with open_proposer(settings_of(server, **fields), terms, diary or Diary()) as proposer:
+        proposals = proposer.propose(brief_of(parent or candidate()))
+    assert proposals == [Proposal("idea", SOURCE, "base", "H.", ("m",))]
+    return answers
+
+
+class Judge:
+    """An evaluator that adds a tenth of the questions for each good line."""
+
+    question_ids = tuple(f"q{number:02}" for number in range(20))
+
+    def evaluate(self, batches):
+        return [self._evaluate(batch.source) for batch in batches]
+
+    def _evaluate(self, source):
+        solved = 10 + 2 * sum(text in source for text in ("ctx.retrieve(", "idea_", "[::-1]"))
+        scores = {key: float(number < solved) for number, key in enumerate(self.question_ids)}
+        return Evaluation(scores, dict.fromkeys(scores, dry_run(source, LIMITS, 0.9)))
+
+
+def evolve(**settings):
+    diary, model = Diary(), Researcher()
+    seeds = [
+        Proposal("even", harness("frames = ctx.uniform_indices(8)", ANSWER)),
+        Proposal("top", harness(RETRIEVE, ANSWER)),
+    ]
+    with ToolServer(model) as server, open_proposer(settings_of(server), TERMS, diary) as proposer:
+        search = Search(proposer, Judge(), MagicMock(), SearchSettings(**settings))
+        finalists = run_search(search, seeds, optuna.storages.InMemoryStorage(), "search")
+    return search, finalists, model, diary, server
+
+
+@pytest.fixture(scope="module")
+def searched():
+    return evolve(candidates=156)
+
+
+def test_it_drives_every_stage_from_the_briefs_alone(searched):
+    search, finalists, model, _, _ = searched
+    sizes = Counter(one.stage for one in search.evolved)
+    assert sizes.pop("race") in (48, 60)
+    assert sizes == {"warm": 40, "probe": 21, "compose": 7, "merge": 30}
+    assert [one.name for one in search.evolved if one.failed or one.off_axis] == []
+    assert [one.slot for one in search.evolved[3:5]] == ["removal", "intensity"]
+    assert {one.axis for one in search.evolved} == {None, *AXIS_EDITS}
+    assert finalists.champion.score == 80
+    assert {report.splitlines()[-1] for report in model.reports} == {"Ready."}
+
+
+def test_it_drives_brsi():
+    search, finalists, model, _, _ = evolve(method="brsi", candidates=15, parents="champion")
+    assert (len(search.evolved), finalists.champion.score) == (15, 70)
+    assert "Suggested parents for this round: 001-idea." in model.briefs[1]
+
+
+def test_notes_and_candidates_stay_in_their_workspace_until_the_merge(searched):
+    search, _, model, _, _ = searched
+    seen = set()
+    for brief in model.briefs:
+        place = next(iter(re.findall(r"(?s)charter of `(\w+)`", brief) + re.findall("WARM|MERGE", brief)), "")
+        assert re.findall(r"noted in (\w+)", brief) == [place] * (place in seen)
+        seen.add(place)
+        earlier = re.findall(r"earlier_notes/(\S+)\.md", brief)
+        if place == "MERGE":
+            assert set(earlier) == {"warm", *(f"axis-{one.axis}" for one in search.evolved if one.axis)}
+        else:
+            assert earlier == []
+            assert [c.name for c in search.evolved if c.axis not in (None, place) and c.name in brief] == []
+
+
+def test_tokens_are_counted_and_nothing_optional_is_sent(searched):
+    *_, model, diary, server = searched
+    assert diary.tokens == [100 * len(server.bodies), 7 * len(server.bodies)]
+    assert [content[1]["content"] for name, content in diary.transcripts if name == "llm"] == model.briefs
+    assert {key for body in server.bodies for key in body} == {"model", "messages", "tools"}
+    tools = [tool["function"]["name"] for tool in server.bodies[0]["tools"]]
+    assert tools == ["list", "read", "search", "write", "copy", "edit", "check", "notes"]
+
+
+def test_optional_parameters_are_sent_when_set(server):
+    propose(server, max_tokens=9000, reasoning_effort="high")
+    assert (server.bodies[0]["max_completion_tokens"], server.bodies[0]["reasoning_effort"]) == (9000, "high")
+
+
+def test_it_lists_reads_and_searches(server):
+    turn = [
+        call("list", path="archive/base"),
+        call("read", path="archive/base/harness.py", line=4, lines=1),
+        call("search", text="CTX.RETRIEVE", file_name="harness.py"),
+        call("search", text="no such words"),
+    ]
+    assert propose(server, turn)[0] == [
+        "archive/base/about.json\narchive/base/harness.py\narchive/base/questions.tsv",
+        "class Mine(Harness):",
+        f"archive/base/harness.py:6:         {RETRIEVE}",
+        "[Nothing.]",
+    ]
+
+
+def test_bad_calls_are_explained_and_stay_inside_the_workspace(server, tmp_path):
+    outside = tmp_path / "outside.txt"
+    outside.write_text("private")
+    cases = [
+        (call("read", path=str(outside)), "outside the workspace"),
+        (call("list", path="out/../.."), "outside the workspace"),
+        (call("write", path=str(outside), content=""), "outside the workspace"),
+        (call("read", path="a\0b"), "outside the workspace"),
+        (call("read", path="missing"), "missing does not exist"),
+        (call("read", path="archive"), "not a plain file"),
+        (call("write", path="archive/base/harness.py", content=""), "only files directly in out/"),
+        (call("edit", path="archive/base/harness.py", old="frames", new=""), "occurs 2 times"),
+        (call("read"), "path: Field required"),
+        (call("shell", command="ls"), "no tool 'shell'"),
+        ({"function": {"name": "read", "arguments": '{"path": "BRI'}}, "Invalid JSON"),
+        ({"id": "x"}, "no tool"),
+    ]
+    (answers,) = propose(server, [one for one, _ in cases])
+    assert [words for answer, (_, words) in zip(answers, cases, strict=True) if words not in answer] == []
+    assert outside.read_text() == "private"
+    echoed = server.bodies[1]["messages"][2]["tool_calls"]
+    assert all(isinstance(json.loads(one["function"]["arguments"]), dict) for one in echoed)
+    assert len({one["id"] for one in echoed}) == len(cases)
+
+
+def test_the_calls_of_a_cut_off_reply_do_not_run(server):
+    cut = {
+        "message": {"tool_calls": [call("write", path="out/1.py", content="x")]},
+        "finish_reason": "length",
+    }
+    told, listed = propose(server, cut, [call("list", path="out")])
+    assert "cut off" in told[0]
+    assert listed == ["[Nothing.]"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "reason", "requests"),
+    [
+        ({"message": {"content": "Let me"}, "finish_reason": "length"}, "cut off.*proposer.max_tokens", 3),
+        ([call("list")], r"all 4 turns were used \(proposer.turns", 4),
+        ({"message": {"content": "Here is the code."}}, "out/1.py does not exist", 1),
+    ],
+)
+def test_a_model_that_never_hands_in_ends_the_search_with_the_reason(server, turn, reason, requests):
+    with pytest.raises(ToolkitError, match=reason):
+        propose(server, *[turn] * 9, turns=4, send_backs=1)
+    assert len(server.bodies) == 2 * requests
+
+
+def test_results_and_the_context_stay_bounded(server):
+    parent = candidate(scores=[1, 0] * 450)
+    turn = [call("read", path="archive/base/questions.tsv")]
+    answers = propose(server, *[turn] * 12, parent=parent, context_chars=40_000)
+    *lines, advice = answers[0][0].splitlines()
+    assert advice == f"[There is more: read on from line {len(lines) + 1}.]"
+    sizes = [sum(len(message["content"]) for message in body["messages"]) for body in server.bodies]
+    assert 25_000 < max(sizes) <= 40_000
+    assert {body["messages"][2]["role"] for body in server.bodies[1:]} == {"assistant"}
+
+
+def test_a_server_with_a_short_context_is_sent_fewer_turns(server):
+    server.fault = lambda body: 400 if len(body["messages"]) > 10 else None
+    assert len(propose(server, *[[call("read", path="leaderboard.tsv")]] * 8)) == 8
+
+
+@pytest.mark.parametrize("takes_images", [True, False])
+def test_frames_are_shown_at_the_multimodal_level(server, takes_images):
+    def viewer(question_id, seconds):
+        return [Picture(f"{question_id}@{second}".encode()) for second in seconds]
+
+    server.fault = lambda body: 400 if "image_url" in json.dumps(body) and not takes_images else None
+    diary, terms = Diary(), replace(TERMS, feedback="multimodal", viewer=viewer)
+    turn = [call("frames", question_id="q001", seconds=[2.5])]
+    ((named, shown),) = propose(server, turn, terms=terms, diary=diary)
+    assert named == "frames/001.jpg shows q001 at 2.5 s"
+    if takes_images:
+        assert base64.b64decode(shown[1]["image_url"]["url"].partition(",")[2]) == b"q001@2.5"
+    else:
+        assert "refused these frames" in shown
+    assert "base64" not in json.dumps(diary.transcripts)
+
+
+def test_the_key_reaches_no_transcript_or_error(server):
+    diary = Diary()
+    server.fault = lambda body: 401 if len(body["messages"]) > 2 else None
+    with pytest.raises(InfrastructureError, match=r"Bearer \[key\].*PROPOSER_KEY"):
+        propose(server, {"message": {"content": KEY, "tool_calls": [call("list")]}}, diary=diary)
+    assert diary.transcripts[0][1][2]["content"] == "[key]"
+
+
+def test_a_passing_fault_is_retried(server):
+    server.fault = lambda body: 429 if len(server.bodies) == 1 else None
+    propose(server)
+
+
+def test_the_check_names_what_is_wrong(server):
+    check_proposer(settings_of(server), [], confined=True)
+    with pytest.raises(InputError, match=r"proposer\.model"):
+        check_proposer(settings_of(server, model=None), [], confined=True)
+    server.fault = lambda body: 401
+    with pytest.raises(InputError, match=r"Bearer \[key\].*environment variable PROPOSER_KEY"):
+        check_proposer(settings_of(server), [], confined=True)
+    with ToolServer() as stopped:
+        pass
+    with pytest.raises(InputError, match=r"Start the server, or set proposer\.base_url"):
+        check_proposer(settings_of(stopped, retries=0), [], confined=True)
+
+
+def test_a_model_s_code_runs_unconfined_only_if_the_user_allows_it(server):
+    check_proposer(ProposerSettings(), [], confined=False)
+    check_proposer(settings_of(server, allow_unconfined=True), [], confined=False)
+    for settings in (settings_of(server), ProposerSettings(backend="command", command="true")):
+        with pytest.raises(InputError, match=r"proposer\.allow_unconfined"):
+            check_proposer(settings, [], confined=False)
