@@ -7,7 +7,7 @@ from math import prod, sqrt
 
 import numpy as np
 
-from analysis.verdicts import Scores
+from analysis.verdicts import Scores, hits
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,6 @@ def interaction(scores: Mapping[str, Scores], named: str) -> Interaction | None:
     cells = cells_of(named)
     if any(cell not in scores for cell in cells):
         return None
-    psi = np.sum(
-        [(-1) ** (len(named) - len(cell)) * np.asarray(scores[cell], float) for cell in cells], axis=0
-    )
+    psi = np.sum([(-1) ** (len(named) - len(cell)) * hits(scores[cell]) for cell in cells], axis=0)
     stderr = 100 * float(psi.std(ddof=1)) / sqrt(len(psi)) if len(psi) > 1 else None
     return Interaction(100 * float(psi.mean()), stderr)

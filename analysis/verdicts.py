@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 from statsmodels.regression.linear_model import OLS
 
@@ -24,9 +25,14 @@ class PairedGain:
     interval: tuple[float, float] | None  # 95%; None if all the questions share one video
 
 
+def hits(scores: Scores) -> NDArray[np.float64]:
+    """Right or wrong. A span is right from an IoU of 0.5 on."""
+    return (np.asarray(scores) >= 0.5).astype(float)
+
+
 def verdict(reference: Scores, scores: Scores) -> Verdict:
     """δ = 100 (n10 − n01) / n, with d = n10 + n01 and noise σ = 100 √d / n."""
-    differences = np.subtract(scores, reference, dtype=float)
+    differences = hits(scores) - hits(reference)
     footprint = int(np.count_nonzero(differences))
     return Verdict(100 * float(differences.mean()), 100 * sqrt(footprint) / len(differences), footprint)
 
@@ -52,8 +58,8 @@ def mean_stderr(values: Scores, videos: Sequence[Hashable]) -> float:
 
 
 def paired_gain(reference: Scores, scores: Scores, videos: Sequence[Hashable]) -> PairedGain:
-    """The gain with Student's interval on one degree of freedom fewer than there are videos."""
-    gain = verdict(reference, scores).gain_pp
+    """The gain in the mean score, with Student's interval on the number of videos less one."""
+    gain = 100 * float(np.mean(np.subtract(scores, reference)))
     if (n_videos := len(set(videos))) < 2:
         return PairedGain(gain, None)
     margin = float(stats.t.ppf(0.975, n_videos - 1)) * mean_stderr(

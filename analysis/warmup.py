@@ -8,7 +8,7 @@ from statistics import fmean, median
 import numpy as np
 from scipy import stats
 
-from analysis.verdicts import Scores, verdict
+from analysis.verdicts import Scores, hits, verdict
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,4 @@ def _dose_response(observations: Sequence[Observation], family: str) -> float | 
 
 
 def _oracle(observations: Sequence[Observation]) -> float:
-    return 100 * float(np.max([one.scores for one in observations], axis=0).mean())
+    return 100 * float(np.max([hits(one.scores) for one in observations], axis=0).mean())

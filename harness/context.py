@@ -15,7 +15,7 @@ Call = Callable[..., Any]
 
 @dataclass(frozen=True)
 class View:
-    """A picture that a tool drew. It can stand wherever the model is shown frames."""
+    """A picture that was drawn or read. It can stand wherever the model is shown frames."""
 
     number: int
 
@@ -43,6 +43,10 @@ class Tools:
         """Find the named things in the frames, best first."""
         found = self._call("detect", frames=frames, labels=labels, threshold=threshold)
         return [Detection(frame, label, score, tuple(box)) for frame, label, score, box in found]
+
+    def locate(self, label: str, frames: Iterable[int], threshold: float = 0.3) -> Detection | None:
+        """The one place in the frames where a thing is seen best."""
+        return next(iter(self.detect(frames, [label], threshold)), None)
 
     def crop(self, frame: int, box: Box) -> View | None:
         """Cut a box out of the frame at its full resolution."""
@@ -88,7 +92,7 @@ class Context:
     """One question about one clip. Indices count its frames, from 0 to `n_frames - 1`."""
 
     question: str
-    options: list[str]  # without letters; the first is A
+    options: list[str]  # without letters; the first is A. Empty for grounding, which asks for a span of time
     letters: list[str]
     n_frames: int
     duration: float  # seconds
@@ -127,69 +131,80 @@ class Context:
         """The frames of the pool that match the query best, best first."""
         return self._call("retrieve", query=query, count=count)
 
+    def relevance(self, query: str) -> list[float]:
+        """How well each frame of the pool matches the query; only the order and differences mean much."""
+        return self._call("relevance", query=query)
+
+    def read_frames(self, frames: Iterable[int], max_pixels: int | None = None) -> list[View]:
+        """The frames at a pixel budget of their own, so that one call can mix sizes."""
+        return [View(number) for number in self._call("read_frames", frames=frames, max_pixels=max_pixels)]
+
     def mc_prompt(self, options: Sequence[str] | None = None) -> str:
-        """The standard prompt: the question, the lettered options and a request for one letter."""
-        return mc_prompt(self.question, self.options if options is None else options)
+        """The standard prompt: the question, and a request for one option's letter or for a span."""
+        return standard_prompt(self.question, self.options if options is None else options, self.duration)
 
     def read_choice(self, reply: str) -> str:
-        """The letter of the option that a free reply settles on, or "" if there is none."""
+        """The answer that a free reply settles on, as `vlm_answer` would give it."""
         return self._call("read_choice", reply=reply)
 
-    def vlm_answer(
-        self,
-        frames: Frames,
-        prompt: str | None = None,
-        *,
-        options: Sequence[str] | None = None,
-        role: str | None = None,
-        max_tokens: int | None = None,
-        max_pixels: int | None = None,
-    ) -> str:
-        """Show the frames in the order given and return the letter chosen, or "" if none can be read.
+    def read_span(self, reply: str) -> tuple[float, float] | None:
+        """The start and end, in seconds, that a reply or an answer gives."""
+        span = self._call("read_span", reply=reply)
+        return span and tuple(span)
 
-        `options` replaces the question's own for this call, and the letter then counts in that list.
-        `role` is as in `agent`.
+    def vlm_answer(self, frames: Frames | None = None, prompt: str | None = None, **call: Any) -> str:
+        """Show the frames in the order given, and return the model's answer, or "" if none can be read.
+
+        The answer is a letter or, for grounding, a span such as "12.5-30". It takes the keywords of
+        `vlm_scores`.
         """
-        scores = self.vlm_scores(
-            frames, prompt, options=options, role=role, max_tokens=max_tokens, max_pixels=max_pixels
-        )
+        scores = self.vlm_scores(frames, prompt, **call)
         return max(scores, key=scores.__getitem__, default="")
 
     def vlm_scores(
         self,
-        frames: Frames,
+        frames: Frames | None = None,
         prompt: str | None = None,
         *,
         options: Sequence[str] | None = None,
         role: str | None = None,
-        max_tokens: int | None = None,
+        n_frames: int | None = None,
         max_pixels: int | None = None,
+        max_tokens: int | None = None,
     ) -> dict[str, float]:
-        """As `vlm_answer`, with each letter's probability: 1 and 0 where the executor gives none."""
-        return self._call(
-            "choose",
-            frames=frames,
-            prompt=prompt,
-            options=options,
-            role=role,
-            max_tokens=max_tokens,
-            max_pixels=max_pixels,
-        )
+        """Each letter's probability: 1 and 0 where the executor gives none, and 1 for a span.
+
+        Without `frames` it shows evenly spaced ones; `n_frames` says how many, or thins those given.
+        `options` replaces the question's own for this call, and the letters then count in that list.
+        `role` is as in `agent`. `max_pixels` is for each frame, and `max_tokens` for the reply.
+        """
+        sizes = {"n_frames": n_frames, "max_pixels": max_pixels, "max_tokens": max_tokens}
+        return self._call("choose", frames=frames, prompt=prompt, options=options, role=role, **sizes)
 
     def ask_vlm(
         self,
         prompt: str,
-        frames: Frames = (),
+        frames: Frames | None = None,
         *,
-        max_tokens: int | None = None,
+        role: str | None = None,
+        n_frames: int | None = None,
         max_pixels: int | None = None,
+        max_tokens: int | None = None,
     ) -> str:
-        """Return the model's free reply to a prompt, with or without frames."""
-        return self._call("ask", prompt=prompt, frames=frames, max_tokens=max_tokens, max_pixels=max_pixels)
+        """The model's free reply. With neither `frames` nor `n_frames` it sees only the prompt."""
+        sizes = {"n_frames": n_frames, "max_pixels": max_pixels, "max_tokens": max_tokens}
+        return self._call("ask", prompt=prompt, frames=frames, role=role, **sizes)
 
-    def agent(self, role: str, prompt: str, frames: Frames = (), *, max_tokens: int | None = None) -> str:
+    def agent(self, role: str, prompt: str, frames: Frames | None = None, **call: Any) -> str:
         """As `ask_vlm`, with the model in a role, such as "a sceptical reviewer"."""
-        return self._call("ask", prompt=prompt, frames=frames, max_tokens=max_tokens, role=role)
+        return self.ask_vlm(prompt, frames, role=role, **call)
+
+    def look(
+        self, prompt: str, frames: Iterable[int], box: Box = (0.25, 0.25, 0.75, 0.75), **call: Any
+    ) -> str:
+        """As `ask_vlm`, on one region of the frames, magnified. Each frame costs a render."""
+        views = [view for frame in frames if (view := self.tools.crop(frame, box))]
+        return self.ask_vlm(prompt, views, **call) if views else ""
 
 
 def letters(count: int) -> list[str]:
@@ -197,8 +212,17 @@ def letters(count: int) -> list[str]:
     return [chr(ord("A") + position) for position in range(count)]
 
 
+def standard_prompt(question: str, options: Sequence[str], duration: float) -> str:
+    """The prompt for a choice among the options or, if there are none, for a span."""
+    if not options:
+        return (
+            f"The video lasts {duration:.1f} seconds. Find this moment: {question}\n"
+            "Answer with its start and end in seconds, as [start, end]."
+        )
+    return mc_prompt(question, options)
+
+
 def mc_prompt(question: str, options: Sequence[str]) -> str:
-    """The standard multiple-choice prompt."""
     lines = [f"{letter}. {option}" for letter, option in zip(letters(len(options)), options, strict=True)]
     return "\n".join([f"Question: {question}", *lines, "Answer with the letter."])
 

@@ -1,10 +1,12 @@
 """What one question cost. The counters are all that a blindfolded proposer learns of a run."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from statistics import fmean
+from typing import Literal, get_args
 
-FAMILIES = ("retrieve", "multiturn", "roles", "perceive", "render", "analyze", "memory")
+Family = Literal["retrieve", "multiturn", "roles", "perceive", "render", "analyze", "memory"]
+FAMILIES: tuple[Family, ...] = get_args(Family)
 
 
 @dataclass(frozen=True)
@@ -44,4 +46,4 @@ class Usage:
     @property
     def families(self) -> dict[str, float]:
         """The families in use, with their counters."""
-        return {name: amount for name, amount in asdict(self).items() if name in FAMILIES and amount > 0}
+        return {name: amount for name in FAMILIES if (amount := getattr(self, name)) > 0}

@@ -12,7 +12,7 @@ FRAME_CHANGE = 0.2  # mean frames count as changed from this share on
 class Axis:
     name: str
     covers: str
-    families: tuple[str, ...]  # those that it is about
+    families: tuple[str, ...]  # those that it is about; none if it is about every harness
     also: tuple[str, ...] = ()  # those that an edit may take up or drop along the way
     frames: Literal["keep", "change"] = "keep"
     needs_family: bool = True  # false where plain code, which no counter sees, can make the edit
@@ -51,8 +51,8 @@ TEMPLATES = (
     Axis(
         "frame_budget",
         "how many frames are shown",
-        ("retrieve",),
-        ("multiturn",),
+        (),
+        ("retrieve", "multiturn"),
         "change",
         needs_family=False,
     ),

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import combinations
 
-import numpy as np
-
 from analysis.lattice import cells_of, factorial_contrast, interaction
+from analysis.verdicts import hits
 from stages.loop import Search
-from stages.merging import merge
+from stages.merging import excess, merge
 from stages.protocols import Brief, Edit
 from stages.race import Finisher
 from stages.records import Candidate, Proposal, ranked
@@ -26,12 +25,15 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
 
     proposals, unbuilt = {}, {}
     for cell in cells_of("".join(axes))[1:]:
-        if any(letter not in edits for letter in cell):
+        base, edited = backbone.proposal.source, [edits[key].proposal.source for key in cell if key in edits]
+        if len(edited) < len(cell):
             unbuilt[cell] = "the proposer found no edit for one of its axes"
-        elif proposal := _build(cell, edits, axes, backbone):
-            proposals[cell] = proposal
-        else:
+        elif (source := merge(base, edited)) is None:
             unbuilt[cell] = "its edits change the same lines"
+        elif reason := excess(base, edited, source):
+            unbuilt[cell] = reason
+        else:
+            proposals[cell] = _declare(cell, source, edits, axes, backbone)
     candidates = search.try_out(
         list(proposals.values()), Brief("compose", [backbone], [backbone.name], backbone)
     )
@@ -56,13 +58,10 @@ def collide(backbone: Candidate, source: str, other: Edit) -> bool:
     return merge(backbone.proposal.source, [other.proposal.source, source]) is None
 
 
-def _build(
-    cell: str, edits: Mapping[str, Edit], axes: Mapping[str, Finisher], backbone: Candidate
-) -> Proposal | None:
+def _declare(
+    cell: str, source: str, edits: Mapping[str, Edit], axes: Mapping[str, Finisher], backbone: Candidate
+) -> Proposal:
     parts = [edits[letter] for letter in cell]
-    source = merge(backbone.proposal.source, [edit.proposal.source for edit in parts])
-    if source is None:
-        return None
     origins = (
         f"{axes[letter].branch.name} from {', '.join(edits[letter].drawn_from) or 'its charter'}"
         for letter in cell
@@ -83,7 +82,7 @@ def _build(
 
 def _expected_sign(backbone: Candidate, sources: Sequence[Sequence[Candidate]]) -> str:
     """A question that two edits both fix, or both break, can flip only once."""
-    flips = [np.subtract(best_first[0].scores, backbone.scores) for best_first in sources if best_first]
+    flips = [hits(best_first[0].scores) - hits(backbone.scores) for best_first in sources if best_first]
     overlap = sum(one[one == other].sum() for one, other in combinations(flips, 2))
     return "negative" if overlap > 0 else "positive" if overlap < 0 else "nil"
 

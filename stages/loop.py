@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from analysis.verdicts import verdict
+from harness.errors import ToolkitError
 from harness.guard import violations
 from stages.plan import Plan
 from stages.protocols import Batch, Brief, Evaluator, Ledger, Proposer, Status
 from stages.records import Candidate, Evaluation, Proposal, ranked
+from stages.settings import SearchSettings
 from stages.slots import audit
 
 
@@ -19,14 +21,23 @@ class Search:
     proposer: Proposer
     evaluator: Evaluator
     ledger: Ledger
-    plan: Plan
-    seed: int
+    settings: SearchSettings
     seeds: list[Candidate] = field(default_factory=list)
     evolved: list[Candidate] = field(default_factory=list)
 
+    @property
+    def plan(self) -> Plan:
+        return Plan.of(self.settings.candidates)
+
+    def require_a_candidate(self) -> None:
+        """Stop a search in which no proposal has succeeded so far."""
+        if not ranked(self.evolved):
+            reasons = "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in self.evolved))
+            raise ToolkitError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
+
     def score_seeds(self, proposals: Sequence[Proposal]) -> None:
         names = [proposal.name for proposal in proposals]
-        self.ledger.announce(Status("seed", None, names, None, self.plan.total + len(names)))
+        self.ledger.announce(Status("seed", None, names, None, self.settings.candidates + len(names)))
         for proposal, evaluation in zip(proposals, self._evaluate(proposals), strict=True):
             self.seeds.append(Candidate(proposal, evaluation, "seed"))
             self.ledger.record(self.seeds[-1])
@@ -44,7 +55,7 @@ class Search:
         self._announce(proposals, brief)
         rejections = {proposal: _rejection(proposal, brief) for proposal in proposals}
         accepted = [proposal for proposal in proposals if not rejections[proposal]]
-        evaluations = dict(zip(accepted, self._evaluate(accepted), strict=True))
+        evaluations = dict(zip(accepted, map(self._within_space, self._evaluate(accepted)), strict=True))
         candidates = [
             _judge(proposal, evaluations.get(proposal) or Evaluation(failure=rejections[proposal]), brief)
             for proposal in proposals
@@ -58,6 +69,12 @@ class Search:
         question_ids = self.evaluator.question_ids
         return self.evaluator.evaluate([Batch(proposal.source, question_ids) for proposal in proposals])
 
+    def _within_space(self, evaluation: Evaluation) -> Evaluation:
+        used = {family for usage in evaluation.usages.values() for family in usage.families}
+        if outside := sorted(used - set(self.settings.families)):
+            return Evaluation(failure=f"it uses {', '.join(outside)}, outside the search space")
+        return evaluation
+
     def _numbered(self, proposal: Proposal, offset: int) -> Proposal:
         slug = re.sub(r"[^\w.+-]+", "_", proposal.name)[:48]
         return replace(proposal, name=f"{len(self.evolved) + offset:03}-{slug}")
@@ -65,7 +82,7 @@ class Search:
     def _announce(self, proposals: Sequence[Proposal], brief: Brief) -> None:
         axis = brief.charter.axis.name if brief.charter else None
         champion = ranked([brief.reference, *self.seeds])[0]
-        left = max(self.plan.total - len(self.evolved), len(proposals))
+        left = max(self.settings.candidates - len(self.evolved), len(proposals))
         self.ledger.announce(
             Status(brief.stage, axis, [proposal.name for proposal in proposals], champion, left)
         )

@@ -1,12 +1,24 @@
 """Three-way merge of edits to one source. Each edit's lines appear in the result byte for byte."""
 
+import ast
 import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
 _DEFINITION = re.compile(r"(?:def|class) (\w+)")
+_BRANCHES = (
+    ast.If,
+    ast.IfExp,
+    ast.For,
+    ast.While,
+    ast.comprehension,
+    ast.BoolOp,
+    ast.ExceptHandler,
+    ast.match_case,
+)
 
 
 class _Hunk(NamedTuple):
@@ -28,6 +40,33 @@ def merge(base: str, edited: Sequence[str]) -> str | None:
     for hunk in reversed(hunks):
         lines[hunk.start : hunk.stop] = hunk.lines
     return "".join(lines)
+
+
+def excess(base: str, edited: Sequence[str], cell: str) -> str | None:
+    """Why a cell is more than the base with its edits; None if it is not."""
+    try:
+        ours, theirs, *parts = map(_complexity, (cell, base, *edited))
+    except SyntaxError:
+        return "its edits do not make valid Python together"
+    for kind in ("branches", "constants"):
+        if ours[kind] > theirs[kind] + sum(max(0, part[kind] - theirs[kind]) for part in parts):
+            return f"it has more {kind} than the backbone and its edits"
+    if any(restructures(base, version) for version in edited):
+        return "one of its edits rewrites most of the backbone"
+    return None
+
+
+def restructures(base: str, edited: str) -> bool:
+    """Whether under half of the base's lines of code survive, however they are indented."""
+    before, after = (Counter(filter(None, map(str.strip, _lines(source)))) for source in (base, edited))
+    return (before & after).total() < before.total() / 2
+
+
+def _complexity(source: str) -> Counter[str]:
+    return Counter(
+        "branches" if isinstance(node, _BRANCHES) else "constants" if isinstance(node, ast.Constant) else ""
+        for node in ast.walk(ast.parse(source))
+    )
 
 
 def added_lines(base: str, edited: str) -> int:

@@ -1,5 +1,8 @@
 """NOMINATE: screen the templates by the warm-up's evidence, and have the proposer charter them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from analysis.warmup import WarmReport
 from harness.errors import ToolkitError
 from harness.usage import Usage
@@ -12,30 +15,42 @@ _MIN_TEMPLATES = 4
 
 
 def nominate(search: Search, warm: WarmResult) -> list[Charter]:
-    templates = screen(warm.report, warm.pool[0].usage)[: search.plan.axes]
-    room = int(len(templates) < search.plan.axes)
-    written = search.proposer.nominate(Nomination(warm.report, warm.pool, templates, room))
-    by_axis = {charter.axis: charter for charter in written}
-    if missing := [axis.name for axis in templates if axis not in by_axis]:
+    settings, most = search.settings, search.plan.axes
+    if settings.axes == "fixed":
+        in_space = [
+            axis for axis in TEMPLATES if not axis.families or set(axis.families) & set(settings.families)
+        ]
+        templates = screen(in_space, warm.report, warm.pool[0].usage)[:most]
+        free_form = int(len(templates) < most)
+    else:
+        templates = [given.axis() for given in settings.given_axes or ()]
+        free_form = 0 if templates else most
+    written = search.proposer.nominate(Nomination(warm.report, warm.pool, templates, free_form))
+    by_name = {charter.axis.name: charter for charter in written}
+    if missing := [axis.name for axis in templates if axis.name not in by_name]:
         raise ToolkitError(f"The proposer wrote no charter for {', '.join(missing)}.")
-    free_form = [charter for charter in written if all(charter.axis.name != axis.name for axis in TEMPLATES)]
-    charters = [by_axis[axis] for axis in templates] + free_form[:room]
-    dropped = [axis.name for axis in TEMPLATES if axis not in templates]
+    # A template's test is ours, whatever the proposer wrote beside it.
+    charters = [replace(by_name.pop(axis.name), axis=axis) for axis in templates]
+    charters += list(by_name.values())[:free_form]
+    if not charters:
+        raise ToolkitError("The proposer chose no axis. Set search.axes to fixed.")
+    dropped = [axis.name for axis in TEMPLATES if all(axis != charter.axis for charter in charters)]
     search.ledger.report("nominate", {"charters": charters, "dropped": dropped})
     return charters
 
 
-def screen(report: WarmReport, backbone: Usage) -> list[Axis]:
+def screen(templates: Sequence[Axis], report: WarmReport, backbone: Usage) -> list[Axis]:
     """The templates to keep, best supported first, so that a small budget can take the head of the list.
 
     One is dropped only if H0 uses none of its families and all its ladder effects are negative.
     Having no ladder effect is missing evidence, which drops nothing.
     """
 
-    def support(axis: Axis) -> tuple[bool, float]:
+    def support(axis: Axis) -> tuple[bool, float, bool]:
         effects = [rung.gain_pp for family in axis.families for rung in report.families[family].ladder]
-        return any(family in backbone.families for family in axis.families), max(effects, default=0)
+        used = not axis.families or any(family in backbone.families for family in axis.families)
+        return used, max(effects, default=0), bool(effects)
 
-    ordered = sorted(TEMPLATES, key=support, reverse=True)
-    kept = sum(used or effect >= 0 for used, effect in map(support, ordered))
+    ordered = sorted(templates, key=support, reverse=True)
+    kept = sum(used or effect >= 0 for used, effect, _ in map(support, ordered))
     return ordered[: max(kept, _MIN_TEMPLATES)]

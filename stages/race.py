@@ -35,7 +35,9 @@ def race(search: Search, branches: Sequence[Branch]) -> list[Finisher]:
     finishers = []
     for branch in branches:
         branch.evolve("race", search.plan.race_each)
-        finishers.append(Finisher(branch, axis_effect(*branch.credited(), search.seed), branch.flagged()))
+        finishers.append(
+            Finisher(branch, axis_effect(*branch.credited(), search.settings.seed), branch.flagged())
+        )
     finishers.sort(key=_standing, reverse=True)
     composed = finishers[: search.plan.composed]
     axes = {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from math import ceil
 
 from analysis.warmup import Observation, WarmReport, warm_report
-from harness.errors import ToolkitError
 from harness.usage import FAMILIES
 from stages.loop import Search
 from stages.plan import WARM_ROUND
@@ -31,7 +30,7 @@ def warm_up(search: Search) -> WarmResult:
     unchanged = 0
     for number in range(1, search.plan.warm_rounds + 1):
         standing = ranked(archive)
-        slots = _slots(standing, removed)
+        slots = _slots(standing, removed) if search.settings.warm_up == "audited" else [Slot()] * WARM_ROUND
         requested.update(slot.kind for slot in slots)
         archive += search.run_round(
             Brief("warm", tuple(archive), [c.name for c in standing], standing[0], slots)
@@ -40,12 +39,9 @@ def warm_up(search: Search) -> WarmResult:
         if has_plateaued(number, unchanged, search.plan.warm_rounds):
             break
 
-    evolved = archive[len(search.seeds) :]
-    if not (pool := choose_pool(evolved)):
-        reasons = (
-            "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in evolved)) or "nothing was proposed"
-        )
-        raise ToolkitError(f"No warm-up candidate could be scored, so the search cannot go on: {reasons}")
+    search.require_a_candidate()
+    evolved = search.evolved
+    pool = choose_pool(evolved)
     report = warm_report([_observe(candidate) for candidate in archive if not candidate.failed], FAMILIES)
     slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
     search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})

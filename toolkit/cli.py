@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -22,6 +23,11 @@ _overrides = click.option(
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 
 
+def _config(default: str) -> Callable[[Any], Any]:
+    text = f"The settings. Repeats, later over earlier.  [default: {default}]"
+    return click.option("--config", multiple=True, metavar="PRESET_OR_FILE", help=text)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="vh-toolkit")
 def main() -> None:
@@ -29,14 +35,12 @@ def main() -> None:
 
 
 @main.command()
-@click.option(
-    "--config", default="quickstart", show_default=True, metavar="PRESET_OR_FILE", help="The settings."
-)
+@_config("quickstart")
 @_overrides
 @_json
-def evolve(config: str, overrides: tuple[str, ...], as_json: bool) -> None:
+def evolve(config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
     """Search for a better harness, and score it on held-out questions."""
-    _run(lambda progress: toolkit.evolve(config, overrides, progress=progress), as_json)
+    _run(lambda progress: toolkit.evolve(config or "quickstart", overrides, progress=progress), as_json)
 
 
 @main.command()
@@ -45,23 +49,21 @@ def evolve(config: str, overrides: tuple[str, ...], as_json: bool) -> None:
     "--split", type=click.Choice(["validation", "held-out", "all"]), default="validation", show_default=True
 )
 @click.option("--predictions", type=click.Path(path_type=Path), help="Write each answer to this JSONL file.")
-@click.option(
-    "--config", metavar="PRESET_OR_FILE", help="The settings.  [default: a run's own, else quickstart]"
-)
+@_config("a run's own, else quickstart")
 @_overrides
 @_json
 def evaluate(
     harness: str,
     split: Literal["validation", "held-out", "all"],
     predictions: Path | None,
-    config: str | None,
+    config: tuple[str, ...],
     overrides: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Score HARNESS: a seed's name, a .py file or a run id."""
     _run(
         lambda progress: toolkit.evaluate(
-            harness, config, overrides, split=split, predictions=predictions, progress=progress
+            harness, config or None, overrides, split=split, predictions=predictions, progress=progress
         ),
         as_json,
     )
@@ -83,7 +85,13 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     try:
         with redirect_stdout(sys.stderr), LiveProgress() as progress:  # some libraries print
             result = command(progress)
-    except (toolkit.ToolkitError, OSError) as error:
+    except KeyboardInterrupt:
+        # Everything has been closed. A normal exit would wait for requests that a stalled server holds.
+        click.echo("Interrupted.", err=True)
+        os._exit(130)
+    except Exception as error:
+        if not isinstance(error, toolkit.ToolkitError | OSError) and not _is_mlflow_s(error):
+            raise
         click.echo(f"Error: {error}", err=True)
         if as_json:
             click.echo(json.dumps({"error": str(error)}))
@@ -94,3 +102,8 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
         from toolkit.terminal.summaries import show
 
         show(result)
+
+
+def _is_mlflow_s(error: Exception) -> bool:
+    """Told by its module, since importing MLflow's exceptions would slow every start."""
+    return type(error).__module__.startswith("mlflow.")

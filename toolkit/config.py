@@ -1,7 +1,8 @@
 """From a preset or a file, and overrides, to checked settings."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,25 +11,36 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
+from stages.settings import as_list
 from toolkit.data.settings import DEMO
+from toolkit.harnesses import is_file_name
 from toolkit.settings import Config
 
-ConfigSource = str | Path | Config
+ConfigSource = str | Path | Sequence[str | Path] | Config  # presets and files, later over earlier
 Overrides = Mapping[str, object] | Sequence[str]  # {"search.seed": 1} or ["search.seed=1"]
 _Entries = dict[str, tuple[object, str]]  # "section.key" → its value, and the place that set it
 
 PRESETS = Path(__file__).parents[1] / "configs"
-_PATH_KEYS = ("data.path", "data.videos", "cache.dir", "proposer.templates")
-_MODEL_KEYS = ("executor.model", "retriever.model", "detector.model")
+_LIST_KEYS = ("search.seeds", "proposer.readable")
+_IS_PATH: dict[str, Callable[[str], bool]] = {
+    **dict.fromkeys(["data.videos", "cache.dir", "proposer.templates", "proposer.readable[]"], bool),
+    **dict.fromkeys(
+        ["executor.model", "retriever.model", "detector.model"], lambda text: text.startswith(".")
+    ),
+    "data.path": lambda text: text != DEMO,
+    "search.seeds[]": is_file_name,
+}
 _MAX_BYTES = 2**20
 
 
 def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     """Raises InputError, which lists every problem."""
     if isinstance(source, Config):
-        entries = _entries(source.model_dump(mode="json"), "the config", Path())
+        entries = _entries(source.model_dump(mode="json", exclude_unset=True), "the config", Path())
     else:
-        entries = _read(str(source), Path(), [])
+        entries = _read_all(
+            ["default", *([source] if isinstance(source, str | Path) else source)], Path(), []
+        )
     if not isinstance(overrides, Mapping):
         overrides = dict(map(_parse_override, overrides))
     entries |= _entries(overrides, "--set", Path())
@@ -45,7 +57,7 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
 
 def _read(name: str, folder: Path, chain: list[Path]) -> _Entries:
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
-    path = (presets.get(name) or folder / Path(name).expanduser()).resolve()
+    path = (presets.get(name) or folder / os.path.expanduser(name)).resolve()
     place = f"{chain[-1]}: extends" if chain else "--config"
     if path in chain:
         raise InputError(f"{place}: {name} leads back to this file. Extend a preset or another file.")
@@ -59,9 +71,14 @@ def _read(name: str, folder: Path, chain: list[Path]) -> _Entries:
         raise InputError(f"{name}: it cannot be read ({error}). Save it as UTF-8 text.") from None
     if not isinstance(tree, dict):
         raise InputError(f"{name}: it holds no settings. Write sections such as `search: {{seed: 1}}`.")
-    base = tree.pop("extends", None) or (None if path == presets["default"].resolve() else "default")
-    inherited = _read(str(base), path.parent, [*chain, path]) if base else {}
+    bases = tree.pop("extends", None) or []
+    inherited = _read_all(bases if isinstance(bases, list) else [bases], path.parent, [*chain, path])
     return inherited | _entries(tree, name, path.parent)
+
+
+def _read_all(names: Sequence[object], folder: Path, chain: list[Path]) -> _Entries:
+    """Later ones override earlier ones."""
+    return {key: entry for name in names for key, entry in _read(str(name), folder, chain).items()}
 
 
 def _entries(tree: Mapping[Any, object], place: str, folder: Path) -> _Entries:
@@ -74,14 +91,18 @@ def _entries(tree: Mapping[Any, object], place: str, folder: Path) -> _Entries:
             flat |= {f"{section}.{key}": value for key, value in content.items()}
         elif content is not None:
             raise InputError(f"{place}: {section} is a section. Set one of its keys, as in {section}.KEY.")
-    for name, value in flat.items():
-        if name in _PATH_KEYS + _MODEL_KEYS and isinstance(value, str | Path):
-            path = (folder / Path(value).expanduser()).absolute()
-            is_path = (
-                (name, str(value)) != ("data.path", DEMO) if name in _PATH_KEYS else str(value)[:1] == "."
-            )
-            flat[name] = str(path if is_path else value)
-    return {name: (value, place) for name, value in flat.items()}
+    return {name: (_anchored(name, value, folder), place) for name, value in flat.items()}
+
+
+def _anchored(key: str, value: object, folder: Path) -> object:
+    if key in _LIST_KEYS:
+        value = as_list(value)
+    if isinstance(value, list | tuple):
+        return [_anchored(f"{key}[]", item, folder) for item in value]
+    if isinstance(value, str | Path) and key in _IS_PATH:
+        text = str(value)
+        return str((folder / os.path.expanduser(text)).absolute()) if _IS_PATH[key](text) else text
+    return value
 
 
 def _parse_override(text: str) -> tuple[str, object]:
@@ -122,6 +143,10 @@ def _explain(problem: ErrorDetails, entries: _Entries) -> str:
     prefix = ".".join(map(str, problem["loc"][:2]))
     name = next((name for name in entries if f"{name}.".startswith(f"{prefix}.")), prefix)
     place = entries[name][1] if name in entries else "the config"
+    if (
+        len(problem["loc"]) != 2 and problem["type"] != "extra_forbidden"
+    ):  # a whole section, or part of a list
+        name = ".".join(map(str, problem["loc"]))
     if problem["type"] == "value_error":  # the value may be a secret
         return f"{place}: {name}: {problem['msg'].removeprefix('Value error, ')}."
     if problem["type"] != "extra_forbidden":

@@ -8,11 +8,11 @@ from analysis.verdicts import PairedGain, paired_gain
 from harness.seeds import SIMPLE_SEEDS, seed_source
 from stages.loop import Search
 from stages.records import Candidate, ranked
-from stages.srsi import Finalists
+from stages.search import Finalists
 from toolkit.progress import Progress
-from toolkit.scoring import Sheet
-from toolkit.tracking.records import SOURCE, log_held_out, log_validation
-from toolkit.tracking.store import Tracker
+from toolkit.scoring import CategoryScore, Sheet
+from toolkit.tracking.records import log_held_out, log_validation
+from toolkit.tracking.store import SOURCE, Tracker
 from toolkit.workbench import Workbench
 
 
@@ -24,12 +24,13 @@ class Standing:
     held_out: float
     mean_frames: float
     unreadable_share: float  # of the validation answers
-    held_out_crashes: int  # each counts as a wrong answer
+    held_out_failures: int  # crashes and refused calls; each counts as a wrong answer
 
 
 @dataclass(frozen=True)
 class Champion(Standing):
     forecast: tuple[float, float] | None  # the 90% interval for `held_out`, fixed before it was scored
+    categories: dict[str, dict[str, CategoryScore]]  # on held-out
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,18 @@ class HeldOut:
         seeds = list(map(self._entrant, ranked(search.seeds)))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
 
-        entrants = list(dict.fromkeys([*seeds, *map(self._entrant, finalists.front), *matched]))
+        entrants = list(dict.fromkeys([*seeds, *map(self._entrant, finalists.front), champion, *matched]))
         self._progress.doing(f"held-out: {len(entrants)} harnesses")
         self._progress.expect(len(entrants) * len(self._held_out))
         sheets = self._scorer.score([(entrant.source, self._held_out) for entrant in entrants], forgive=True)
         for entrant, sheet in zip(entrants, sheets, strict=True):
             log_held_out(self._tracker, entrant.run_id, sheet)
 
-        standing = Champion(**vars(self._standing(champion)), forecast=interval)
+        standing = Champion(
+            **vars(self._standing(champion)),
+            forecast=interval,
+            categories=self._sheets(champion)[1].by_category(),
+        )
         metrics = {
             "val_score": standing.validation,
             "held_out_score": standing.held_out,
@@ -99,7 +104,7 @@ class HeldOut:
     def _forecast(self, search: Search, champion: Candidate) -> tuple[float, float] | None:
         scores = [candidate.scores for candidate in ranked([*search.seeds, *search.evolved])]
         videos = [question.video for question in self._validation]
-        interval = forecast(scores, champion.scores, videos, len(self._held_out), search.seed)
+        interval = forecast(scores, champion.scores, videos, len(self._held_out), search.settings.seed)
         metrics = dict(zip(("forecast_low", "forecast_high"), interval or (), strict=False))
         self._tracker.log(
             self._search_id, metrics=metrics, tags={"vh.champion": self._run_ids[champion.name]}
@@ -142,7 +147,7 @@ class HeldOut:
             held_out=held_out.score,
             mean_frames=validation.usage.frames,
             unreadable_share=validation.unreadable_share,
-            held_out_crashes=sum(answer.error is not None for answer in held_out.answers),
+            held_out_failures=sum(answer.error is not None for answer in held_out.answers),
         )
 
     def _compare(self, champion: _Entrant, rival: _Entrant, matched: bool) -> Comparison:

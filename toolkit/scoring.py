@@ -1,26 +1,25 @@
 """Running harnesses on questions, many at a time, and marking their answers against gold."""
 
+import resource
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import fmean
-from typing import TypeVar
 
 from harness.guard import violations
 from harness.runtime import Outcome, Runtime, Task
 from harness.sandbox.host import HarnessError
+from harness.spans import best_iou
 from harness.usage import Usage
-from stages.protocols import Batch
-from stages.records import Evaluation
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
 
-T = TypeVar("T")
-R = TypeVar("R")
+Pair = tuple[str, Question]  # a harness's source, and a question for it
 
 _MAX_EMPTY_SHARE = 0.05
+_FILES_PER_THREAD = 16
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,16 @@ class Answer:
 
     @property
     def score(self) -> float:
-        return float(self.outcome.prediction == self.question.answer)
+        prediction = self.outcome.prediction
+        if isinstance(prediction, tuple):
+            return best_iou(prediction, self.question.spans)
+        return float(prediction == self.question.answer)
+
+
+@dataclass(frozen=True)
+class CategoryScore:
+    questions: int
+    score: float  # in percent
 
 
 @dataclass(frozen=True)
@@ -58,14 +66,33 @@ class Sheet:
     def unreadable_share(self) -> float:
         return fmean(answer.outcome.prediction is None for answer in self.answers)
 
+    def by_category(self) -> dict[str, dict[str, CategoryScore]]:
+        """For `category` and each further facet of the questions, the score under each of its values."""
+        groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for answer in self.answers:
+            for facet, value in (("category", answer.question.category), *answer.question.facets):
+                if value:
+                    groups[facet][value].append(answer.score)
+        return {
+            facet: {
+                value: CategoryScore(len(scores), 100 * fmean(scores))
+                for value, scores in sorted(values.items())
+            }
+            for facet, values in groups.items()
+        }
+
 
 class Scorer:
     """Asks each harness each question once, however often its answer is wanted."""
 
-    def __init__(self, runtime: Runtime, concurrency: int, progress: Progress) -> None:
+    def __init__(self, runtime: Runtime, concurrency: int, progress: Progress, keep_exchanges: bool) -> None:
         self._runtime = runtime
+        self._keep_exchanges = keep_exchanges
         # Spare threads decode frames and run harness code while the others wait for the executor.
         self._threads = concurrency + concurrency // 4
+        # The threads last as long as the scorer, since each keeps a connection to every cache.
+        self._pool = ThreadPoolExecutor(self._threads, "question")
+        _allow_open_files(_FILES_PER_THREAD * self._threads)
         self._progress = progress
         self._answers: dict[str, dict[str, Answer]] = defaultdict(dict)
         self._failures: dict[str, HarnessError] = {}
@@ -86,7 +113,7 @@ class Scorer:
         # Video by video, so that calls on the same frames find them in memory and share prefixes.
         pending.sort(key=lambda pair: (pair[1].video, pair[1].id))
         alive = (pair for pair in pending if pair[0] not in self._failures)
-        for done, ((source, _), answer) in enumerate(_in_parallel(self._answer, alive, self._threads), 1):
+        for done, ((source, _), answer) in enumerate(self._answer_all(alive), 1):
             self._answers[source][answer.question.id] = answer
             if answer.error and not forgive:
                 self._failures.setdefault(source, answer.error)
@@ -103,47 +130,34 @@ class Scorer:
             failure = HarnessError(f"{empty} of its {len(questions)} answers were empty")
         return Sheet(answers, failure)
 
-    def _answer(self, pair: tuple[str, Question]) -> Answer:
-        source, question = pair
-        task = Task(question.path, question.text, question.options, question.end_s)
-        try:
-            return Answer(question, self._runtime.run(source, task))
-        except HarnessError as error:
-            return Answer(question, Outcome(None, Usage()), error.with_traceback(None))
+    def close(self) -> None:
+        """Does not wait: after an error, closing the runtime ends the questions in flight."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
-
-class BlindfoldedEvaluator:
-    """The search's view of the validation questions: numbers in place of ids, and no content."""
-
-    def __init__(self, scorer: Scorer, questions: Sequence[Question]) -> None:
-        self._scorer = scorer
-        self._questions = {f"q{number:06}": question for number, question in enumerate(questions)}
-        self.question_ids = list(self._questions)
-
-    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
-        jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]
-        return list(map(_blindfold, batches, self._scorer.score(jobs)))
-
-
-def _blindfold(batch: Batch, sheet: Sheet) -> Evaluation:
-    if sheet.failure:
-        return Evaluation(failure=sheet.failure.kind)
-    answers = dict(zip(batch.question_ids, sheet.answers, strict=True))
-    scores = {key: answer.score for key, answer in answers.items()}
-    return Evaluation(scores, {key: answer.outcome.usage for key, answer in answers.items()})
-
-
-def _in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[tuple[T, R]]:
-    """Results as they finish. An item is drawn only when a thread is free for it."""
-    items = iter(items)
-    pool = ThreadPoolExecutor(threads, "question")
-    running: dict[Future[R], T] = {}
-    try:
+    def _answer_all(self, pairs: Iterator[Pair]) -> Iterator[tuple[Pair, Answer]]:
+        """Answers as they come. A pair is drawn only when a thread is free for it."""
+        running: dict[Future[Answer], Pair] = {}
         while True:
-            running |= {pool.submit(function, item): item for item in islice(items, threads - len(running))}
+            for pair in islice(pairs, self._threads - len(running)):
+                running[self._pool.submit(self._answer, pair)] = pair
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
-    finally:
-        pool.shutdown(wait=False)  # after an error, closing the runtime ends the questions in flight
+
+    def _answer(self, pair: Pair) -> Answer:
+        source, question = pair
+        task = Task(question.path, question.text, question.options, question.end_s)
+        try:
+            outcome = self._runtime.run(source, task)
+        except HarnessError as error:
+            return Answer(question, Outcome(None, Usage()), error.with_traceback(None))
+        return Answer(question, outcome if self._keep_exchanges else replace(outcome, exchanges=()))
+
+
+def _allow_open_files(count: int) -> None:
+    """Raise this process's limit, which starts as low as 256, as far as the system lets it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + 256 if hard == resource.RLIM_INFINITY else min(count + 256, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -42,7 +42,7 @@ class EndpointExecutor:
         )
 
     def check(self) -> None:
-        """Learn whether the server takes a request for log-probabilities, and as many pictures as a seed shows."""
+        """Learn whether the server gives log-probabilities, and takes as many pictures as a seed shows."""
         client = self._server.impatient_client
         try:
             try:

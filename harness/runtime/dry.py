@@ -30,7 +30,7 @@ _SHOT_S = 5
 
 def stub_session(limits: HarnessSettings, *, confidence: float = 0.6, grounding: bool = False) -> Session:
     """One made-up question, on which the model gives its first option that probability."""
-    models = _StubModels(confidence)
+    models = _StubModels(confidence, "[10, 25]" if grounding else "A")
     services = Services(CachedExecutor(models, Store()), models, models, Store())
     options = [] if grounding else ["one", "two", "three", "four"]
     return Session(services, limits, None, _StubClip(), "What is there?", options)
@@ -68,12 +68,13 @@ class _StubModels:
 
     identity = "stub"
 
-    def __init__(self, confidence: float) -> None:
+    def __init__(self, confidence: float, text: str) -> None:
+        self._text = text
         self._letters = {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
         self._rng = np.random.default_rng(0)
 
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
-        return [Reply("A", self._letters) for _ in requests]
+        return [Reply(self._text, self._letters) for _ in requests]
 
     def embed_pictures(self, pictures: Sequence[object]) -> Vectors:
         return self._rng.standard_normal((len(pictures), 4), np.float32)

@@ -1,28 +1,31 @@
 """The host's side of `ctx` for one question. `harness.context` documents each primitive."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError, validate_call
 
-from harness.context import Box, View, letters, mc_prompt
-from harness.models.executor import Reply, Request
+from harness.context import Box, View, letters, standard_prompt
+from harness.models.executor import Reply
 from harness.replies import read_choice
+from harness.runtime.dialogue import Dialogue, thin
 from harness.runtime.services import Services
 from harness.sandbox.host import BadCallError
 from harness.settings import MIN_PIXELS, HarnessSettings
+from harness.spans import Span, read_span, span_text
 from harness.usage import Usage
 from harness.video import pixels
 from harness.video.clip import Clip, Vectors
 from harness.video.picture import Picture
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 Indices = Annotated[list[int], Field(max_length=16_384)]
+Count = Annotated[int, Field(ge=0, le=16_384)]
 Tokens = Annotated[int, Field(ge=1, le=4096)]
-Pixels = Annotated[int, Field(ge=MIN_PIXELS)]
+Pixels = Annotated[int, Field(ge=MIN_PIXELS, le=10**9)]
 
 _FULL_SIZE = 3840 * 2160
 _MONTAGE_TILES = 64
@@ -55,15 +58,19 @@ class Session:
         }
         self._services = services
         self._limits = limits
-        self._max_frames = max_frames
         self._clip = clip
         self._question = question
         self._options = list(options)
-        self._views: list[tuple[str, Picture]] = []
         self._notes: list[str] = []
+        self._small: dict[int, Vectors] = {}
         self.usage = Usage()
+        self.dialogue = Dialogue(services.executor, limits, max_frames, clip, self.usage)
         self.probabilities: dict[str, float] = {}  # of the last choice among the question's own options
-        self.unreadable = False  # whether the last request for a choice got a reply that names none
+        self.unreadable = False  # whether the last reply that should have given an answer gave none
+
+    @cached_property
+    def _pool(self) -> list[int]:
+        return self._clip.pool(self._limits.pool_fps, self._limits.pool_frames)
 
     def serve(self, name: str, arguments: dict[str, Any]) -> object:
         if name not in _PRIMITIVES:
@@ -88,61 +95,71 @@ class Session:
 
     @primitive
     def pool_indices(self) -> list[int]:
-        return self._clip.pool(self._limits.pool_fps, self._limits.pool_frames)
+        return self._pool
 
     @primitive
     def retrieve(self, query: str, count: int) -> list[int]:
-        if count < 1 or not self._spend_tool_call():
-            return []
-        pool, retriever = self.pool_indices(), self._services.retriever
-        vectors = self._describe(pool, retriever.identity, retriever.embed_pictures)
-        # Rounding lets identical pictures tie exactly, so that the earlier one wins.
-        scores = (vectors.astype(float) @ retriever.embed_texts([query])[0]).round(9)
-        best = [pool[position] for position in np.argsort(-scores, kind="stable")[:count]]
+        scores = self._match(query) if count > 0 else {}
+        best = sorted(scores, key=lambda frame: -scores[frame])[:count]
         self.usage.retrieve += len(best)
         return best
 
     @primitive
+    def relevance(self, query: str) -> list[float]:
+        scores = self._match(query)
+        self.usage.retrieve += len(scores)
+        return list(scores.values())
+
+    @primitive
+    def read_frames(self, frames: Indices, max_pixels: Pixels | None) -> list[int]:
+        if not (frames and self._spend_tool_call()):
+            return []
+        frames = thin(frames, self._limits.call_frames)
+        pictures = self._clip.pictures(frames, max_pixels or self._limits.max_pixels)
+        return list(map(self.dialogue.keep, pictures, frames))
+
+    @primitive
     def choose(
         self,
-        frames: list[int | View],
+        frames: list[int | View] | None,
         prompt: str | None,
         options: Annotated[list[str], Field(min_length=1, max_length=26)] | None,
         role: str | None,
-        max_tokens: Tokens | None,
+        n_frames: Count | None,
         max_pixels: Pixels | None,
+        max_tokens: Tokens | None,
     ) -> dict[str, float]:
         options = options or self._options
-        prompt = mc_prompt(self._question, options) if prompt is None else prompt
-        reply = self._call_executor(
-            frames, prompt, max_tokens or self._limits.answer_tokens, max_pixels, role
-        )
-        if reply is None:
+        if prompt is None:
+            prompt = standard_prompt(self._question, options, self._clip.duration_s)
+        shown = self._select(frames, n_frames, self._limits.frames)
+        reply = self.dialogue.call(shown, prompt, max_tokens or self._limits.answer_tokens, max_pixels, role)
+        if reply is None or not (choice := self._read(reply.text, options)):
             return {}
-        choice = read_choice(reply.text, options)
-        self.unreadable = choice is None
-        if choice is None:
-            return {}
-        known = _probabilities(reply, choice, len(options))
+        known = _probabilities(reply, choice, len(options)) if options else {}
         self.probabilities = known if options == self._options else {}
-        return known or {letter: float(letter == choice) for letter in letters(len(options))}
+        return known or {**dict.fromkeys(letters(len(options)), 0.0), choice: 1.0}
 
     @primitive
     def read_choice(self, reply: str) -> str:
-        choice = read_choice(reply, self._options)
-        self.unreadable = choice is None
-        return choice or ""
+        return self._read(reply, self._options)
+
+    @primitive
+    def read_span(self, reply: str) -> Span | None:
+        return read_span(reply, self._clip.duration_s)
 
     @primitive
     def ask(
         self,
         prompt: str,
-        frames: list[int | View],
+        frames: list[int | View] | None,
+        role: str | None,
+        n_frames: Count | None,
+        max_pixels: Pixels | None,
         max_tokens: Tokens | None,
-        max_pixels: Pixels | None = None,
-        role: str | None = None,
     ) -> str:
-        reply = self._call_executor(frames, prompt, max_tokens or self._limits.note_tokens, max_pixels, role)
+        shown = self._select(frames, n_frames, 0)
+        reply = self.dialogue.call(shown, prompt, max_tokens or self._limits.note_tokens, max_pixels, role)
         return reply.text if reply else ""
 
     @primitive
@@ -151,7 +168,7 @@ class Session:
     ) -> list[tuple[int, str, float, Box]]:
         if not (frames and labels and self._spend_tool_call()):
             return []
-        frames = _thin(sorted(set(map(self._clip.clamp, frames))), self._limits.call_frames)
+        frames = thin(sorted(set(map(self._clip.clamp, frames))), self._limits.call_frames)
         self.usage.perceive += len(frames)
         found = self._services.detector.detect(self._clip.pictures(frames, self._limits.max_pixels), labels)
         rows = [(frame, *thing) for frame, things in zip(frames, found, strict=True) for thing in things]
@@ -162,7 +179,7 @@ class Session:
         if not self._spend_render():
             return None
         (whole,) = self._clip.pictures([frame], _FULL_SIZE)
-        return self._keep(self._label(frame), pixels.crop(whole, box, self._limits.max_pixels))
+        return self.dialogue.keep(pixels.crop(whole, box, self._limits.max_pixels), frame)
 
     @primitive
     def zoom(
@@ -174,9 +191,9 @@ class Session:
     def montage(self, frames: Indices, columns: PositiveInt | None) -> int | None:
         if not (frames and self._spend_render()):
             return None
-        frames = _thin(frames, _MONTAGE_TILES)
+        frames = thin(frames, _MONTAGE_TILES)
         tiles = self._clip.pictures(frames, self._limits.max_pixels)
-        return self._keep(self._label(*frames), pixels.montage(tiles, columns, self._limits.max_pixels))
+        return self.dialogue.keep(pixels.montage(tiles, columns, self._limits.max_pixels), *frames)
 
     @primitive
     def shots(self, threshold: float) -> list[list[int]]:
@@ -209,49 +226,44 @@ class Session:
     def digest(self) -> str:
         return "\n".join(self._notes)
 
-    def _call_executor(
-        self,
-        frames: list[int | View],
-        prompt: str,
-        max_tokens: int,
-        max_pixels: int | None,
-        role: str | None,
-    ) -> Reply | None:
-        room = self._limits.call_frames
-        if self._max_frames is not None:
-            room = min(room, self._max_frames - int(self.usage.frames))
-        if self.usage.calls >= self._limits.calls or (frames and room == 0):
-            return None
-        shown = self._show(_thin(frames, room), max_pixels or self._limits.max_pixels)
-        self.usage.frames += len(shown)
-        self.usage.calls += 1
-        if role is not None:
-            self.usage.roles += 1
-            prompt = f"You are {role}.\n{prompt}"
-        self.usage.multiturn = max(0, self.usage.calls - self.usage.roles - 1)
-        return self._services.executor.complete([Request(shown, prompt, max_tokens)])[0]
+    def _select(
+        self, frames: list[int | View] | None, count: int | None, default: int
+    ) -> Sequence[int | View]:
+        if frames is None:
+            return self._clip.uniform(default if count is None else count)
+        return frames if count is None else thin(frames, count)
 
-    def _show(self, frames: list[int | View], max_pixels: int) -> tuple[tuple[str, Picture], ...]:
-        if any(isinstance(frame, View) and frame.number not in range(len(self._views)) for frame in frames):
-            raise BadCallError("a View must come from ctx.tools")
-        decoded = iter(self._clip.pictures([frame for frame in frames if isinstance(frame, int)], max_pixels))
-        return tuple(
-            self._views[frame.number] if isinstance(frame, View) else (self._label(frame), next(decoded))
-            for frame in frames
-        )
+    def _read(self, reply: str, options: Sequence[str]) -> str:
+        answer = read_answer(reply, options, self._clip.duration_s)
+        self.unreadable = answer is None
+        return span_text(answer) if isinstance(answer, tuple) else answer or ""
 
-    def _label(self, *frames: int) -> str:
-        return "<" + ", ".join(f"{self._clip.time_of(frame):.1f}" for frame in frames) + " seconds>"
-
-    def _keep(self, label: str, picture: Picture) -> int:
-        self._views.append((label, picture))
-        return len(self._views) - 1
+    def _match(self, query: str) -> dict[int, float]:
+        if not self._spend_tool_call():
+            return {}
+        pool, retriever = self.pool_indices(), self._services.retriever
+        vectors = self._describe(pool, retriever.identity, retriever.embed_pictures)
+        # Rounding lets identical pictures tie exactly, so that the earlier one wins.
+        scores = (vectors.astype(float) @ retriever.embed_texts([query])[0]).round(9)
+        return dict(zip(pool, scores.tolist(), strict=True))
 
     def _thumbnails(self, frames: list[int]) -> Vectors | None:
         if not (frames and self._spend_tool_call()):
             return None
         self.usage.analyze += 1
-        return self._describe(frames, "thumbnails", pixels.thumbnails)
+        if frames == self.pool_indices():
+            return self._describe(frames, "thumbnails", pixels.thumbnails)
+        # Any other list is new each time, so its frames are cached one by one.
+        new = sorted(set(frames) - set(self._small))
+        blobs = self._services.features.map(
+            self._clip.pictures(new, self._limits.max_pixels),
+            lambda picture: f"thumbnail/{picture.digest}",
+            lambda pictures: (pixels.thumbnails([picture]).tobytes() for picture in pictures),
+        )
+        self._small |= {
+            frame: np.frombuffer(blob, np.float32) for frame, blob in zip(new, blobs, strict=True)
+        }
+        return np.stack([self._small[frame] for frame in frames])
 
     def _describe(
         self, frames: list[int], name: str, to_vectors: Callable[[list[Picture]], Vectors]
@@ -269,11 +281,9 @@ class Session:
         return allowed
 
 
-def _thin(items: list[T], count: int) -> list[T]:
-    """At most `count` of the items, evenly spaced."""
-    if len(items) <= count:
-        return items
-    return [items[round(position)] for position in np.linspace(0, len(items) - 1, count)]
+def read_answer(reply: str, options: Sequence[str], duration_s: float) -> str | Span | None:
+    """An option's letter or, where there are no options, a span."""
+    return read_choice(reply, options) if options else read_span(reply, duration_s)
 
 
 def _probabilities(reply: Reply, choice: str, n_options: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A harness and a question go in; an answer and its cost come out."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import Self
 
 from harness.cache import Caches
 from harness.errors import RequestRefusedError
-from harness.replies import read_choice
-from harness.runtime.primitives import Session
+from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.settings import RuntimeSettings
-from harness.usage import Usage
+from harness.spans import Span
+from harness.usage import Exchange, Usage
 from harness.video.clip import VideoLibrary
 
 
@@ -23,16 +24,17 @@ class Task:
 
     video: Path
     question: str
-    options: tuple[str, ...]
+    options: tuple[str, ...]  # none for grounding
     end_s: float | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    prediction: str | None  # a letter; None if the answer names no option
+    prediction: str | Span | None  # a letter, or a span for grounding; None if the answer gives none
     usage: Usage
     empty: bool = False  # the harness gave no answer, and not because the model's reply was unreadable
     probabilities: dict[str, float] = field(default_factory=dict)
+    exchanges: Sequence[Exchange] = ()
 
 
 class Runtime:
@@ -49,9 +51,10 @@ class Runtime:
         with ExitStack() as stack:
             self._caches = Caches(settings.cache)
             stack.callback(self._caches.close)
-            self.videos = VideoLibrary(self._caches.frames)
+            self.videos = VideoLibrary(self._caches.frames, settings.video.decoder)
             self._sandbox = Sandbox(settings.harness.cpu_s, settings.harness.memory_mb)
             stack.callback(self._sandbox.close)
+            self.confined = self._sandbox.confined
             self._resources = stack.pop_all()
 
     @property
@@ -72,11 +75,11 @@ class Runtime:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
             raise HarnessError("the executor refused one of its calls", str(error)) from None
-        prediction = read_choice(answer, task.options)
+        prediction = read_answer(answer, task.options, clip.duration_s)
         known = session.probabilities
         agrees = max(known, key=known.__getitem__, default=None) == prediction
         empty = not answer.strip() and not session.unreadable
-        return Outcome(prediction, session.usage, empty, known if agrees else {})
+        return Outcome(prediction, session.usage, empty, known if agrees else {}, session.dialogue.exchanges)
 
     def __enter__(self) -> Self:
         return self

@@ -18,6 +18,7 @@ from harness.base import Harness
 from harness.context import Context
 from harness.sandbox.confine import confine
 from harness.sandbox.wire import ALLOWED_MODULES, Channel
+from harness.spans import span_text
 
 _FILENAME = "candidate.py"
 
@@ -61,8 +62,10 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
 
     try:
         answer = load(job["source"]).answer(Context(call, **job["context"]))
+        if isinstance(answer, tuple | list) and len(answer) == 2 and not job["context"]["options"]:
+            answer = span_text(answer)
         if not isinstance(answer, str | None):
-            raise TypeError(f"answer() returned {type(answer).__name__}; it must return an option's letter")
+            raise TypeError(f"answer() returned {type(answer).__name__}; it must return a letter or a span")
         channel.send({"answer": answer or ""})
     except BaseException as error:
         frames = traceback.walk_tb(error.__traceback__)

@@ -65,10 +65,10 @@ class Sandbox:
                 start_new_session=True,
             )
         try:
-            self.mechanisms: list[str] = Channel(self._control).receive()
+            self.confined = "seccomp" in Channel(self._control).receive()
         except EOFError:
             raise InfrastructureError(f"The sandbox process did not start under {sys.executable}.") from None
-        if "seccomp" not in self.mechanisms:
+        if not self.confined:
             logger.warning("Harness code is not confined: that needs Linux with libseccomp.")
 
     def run(self, source: str, context: Mapping[str, object], serve: Serve) -> str:
@@ -88,7 +88,9 @@ class Sandbox:
                     case {"answer": str(answer)}:
                         return answer
                     case {"crash": str(name), "line": int(line), "text": str(text)}:
-                        raise HarnessError(_crash_kind(name, line, source), text)
+                        raise HarnessError(
+                            _crash_kind(name, line, source), text.encode(errors="replace").decode()
+                        )
                     case {"call": str(name), "arguments": dict(arguments)}:
                         message = self._exchange(channel, pid, _reply(serve, name, arguments))
                     case _:

@@ -3,21 +3,8 @@
 import re
 from pathlib import Path
 
-SEEDS = (
-    "uniform",
-    "clip_topk",
-    "reflect_loop",
-    "tool_survey",
-    "debate_pair",
-    "memo_multiturn",
-    "dense_uniform",
-)
+SEEDS = tuple(sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py")))
 SIMPLE_SEEDS = ("uniform", "clip_topk")  # one call each, so their cost can be set to any champion's
-
-
-def starting_seeds(*, detection: bool) -> list[str]:
-    """The six seeds of a search."""
-    return [name for name in SEEDS if name != ("dense_uniform" if detection else "tool_survey")]
 
 
 def seed_source(name: str, frames: int) -> str:

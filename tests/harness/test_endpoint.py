@@ -58,9 +58,9 @@ def test_a_request_that_alone_fails_is_the_harness_s_fault(executor, chat_server
         list(executor.complete([REQUEST]))
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [429, 502, 503, 504])
 def test_an_overloaded_server_is_never_the_harness_s_fault(executor, chat_server, status):
-    chat_server.fault = lambda body: status if status == 503 or body["max_tokens"] == 8 else None
+    chat_server.fault = lambda body: status if body["max_tokens"] == 8 else None
     with pytest.raises(InfrastructureError):
         list(executor.complete([REQUEST]))
 
@@ -79,3 +79,31 @@ def test_replies_outlive_a_run_only_with_a_revision(chat_server):
 
     assert identity(None) != identity(None)
     assert identity("one") == identity("one") != identity("two")
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"message": {"content": None}, "finish_reason": "error"},
+        {"message": {"content": "A"}, "finish_reason": "abort"},
+        {"message": {"content": [{"text": "A"}]}},
+        {"message": None},
+    ],
+)
+def test_a_failed_completion_is_no_reply(executor, monkeypatch, choice):
+    monkeypatch.setattr("tests.support._completion", lambda body: {"choices": [choice]})
+    with pytest.raises(InfrastructureError):
+        list(executor.complete([REQUEST]))
+
+
+def test_replies_without_probabilities_are_cached_apart(executor, chat_server):
+    before = executor.identity
+    chat_server.fault = lambda body: 400 if "logprobs" in body else None
+    executor.check()
+    assert executor.identity != before
+
+
+def test_a_cap_on_pictures_shows_in_the_check(chat_server):
+    chat_server.fault = lambda body: 400 if len(body["messages"][0]["content"]) > 3 else None
+    with pytest.raises(InputError, match="not 16"):
+        EndpointExecutor(ExecutorSettings(base_url=chat_server.url), usual_frames=16).check()

@@ -57,6 +57,14 @@ def value(run, models):
         ("[ctx.time_of(11), ctx.index_at(5.7), ctx.index_at(-1), ctx.index_at(99)]", [5.5, 11, 0, 19]),
         ("ctx.retrieve('something blue', 2)", [10, 11]),
         ("ctx.retrieve('red', 0)", []),
+        ("ctx.relevance('blue')", [0] * 10 + [1] * 2 + [0] * 8),
+        ("[ctx.tools.locate('red', range(17)).frame, ctx.tools.locate('green', range(20))]", [16, None]),
+        ("[ctx.look('What?', [10]), ctx.agent('a judge', 'What?', n_frames=2)]", ["I see blue", "I see red"]),
+        (
+            "[ctx.vlm_answer(n_frames=2), ctx.vlm_answer(), ctx.vlm_answer(ctx.read_frames([11]))]",
+            ["A", "C", "C"],
+        ),
+        ("[ctx.read_span('from 0:02 to 0:30'), ctx.read_span('never')]", [[2, 10], None]),
         ("[[s[0], s[-1]] for s in ctx.tools.shots()]", [[0, 9], [10, 11], [12, 15], [16, 19]]),
         ("ctx.tools.motion([8, 9, 10, 11])", [0, 0, 1, 0]),
         ("[ctx.tools.motion([]), ctx.tools.motion([3]), ctx.tools.similarity(0, [])]", [[], [0], []]),
@@ -113,6 +121,8 @@ def test_end_hides_later_frames_from_every_primitive(run, value, models):
             f"ctx.tools.detect({everything}, ['red'])",
             f"ctx.agent('a judge', 'What?', {everything})",
             "ctx.ask_vlm('What?', ctx.retrieve('red', 99) + ctx.pool_indices() + [ctx.index_at(9)])",
+            f"views += ctx.read_frames({everything}, 2000)",
+            "ctx.look('What?', [17]), ctx.tools.locate('red', [18]), ctx.relevance('red'), ctx.vlm_answer()",
             "return ctx.vlm_answer(views + ctx.uniform_indices(99))",
         ),
         end_s=8,
@@ -196,6 +206,8 @@ def test_each_seed_answers_with_its_families(run, name):
     families, frames = {
         "uniform": ("", 4),
         "dense_uniform": ("", 16),
+        "block_center": ("", 4),
+        "aks": ("retrieve", 8),
         "clip_topk": ("retrieve", 4),
         "reflect_loop": ("retrieve multiturn", 8),
         "tool_survey": ("retrieve multiturn perceive", 4),
@@ -205,3 +217,21 @@ def test_each_seed_answers_with_its_families(run, name):
     outcome = run(seed_source(name, 4))
     assert outcome.prediction in ("A", "C")
     assert (list(outcome.usage.families), outcome.usage.frames) == (families.split(), frames)
+
+
+def test_each_call_sets_its_frames_pixels_and_length(run, models):
+    lines = "small = ctx.read_frames([0], 32 * 32)", "ctx.ask_vlm('What?', [*small, 1])"
+    run(harness(*lines, "return ctx.vlm_answer(range(20), n_frames=3, max_pixels=48 * 36, max_tokens=5)"))
+    mixed, thinned = ([(label, p.image().size) for label, p in request.shown] for request in models.requests)
+    assert mixed == [("<0.0 seconds>", (36, 27)), ("<0.5 seconds>", (64, 48))]
+    assert thinned == [(f"<{second} seconds>", (48, 36)) for second in (0.0, 5.0, 9.5)]
+    assert [request.max_tokens for request in models.requests] == [64, 5]
+
+
+@pytest.mark.parametrize(("blue", "expected"), [([40, 41], [40, 41]), ([40], [0, 40]), ([], [0, 32])])
+def test_aks_dwells_on_a_peak_and_otherwise_covers_the_clip(run, models, tmp_path, blue, expected):
+    video = write_video(tmp_path / "long.mp4", ["blue" if frame in blue else "grey" for frame in range(64)])
+    run(seed_source("aks", 1), video=video, question="Where is blue?")
+    assert [label for label, _ in models.requests[-1].shown] == [
+        f"<{frame / 2} seconds>" for frame in expected
+    ]

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from harness.guard import violations
 from harness.models.executor import Reply
 from harness.runtime import Runtime, Task
+from harness.runtime.dry import dry_run
+from harness.seeds import SEEDS, seed_source
 from harness.settings import HarnessSettings, RuntimeSettings
 from harness.usage import FAMILIES
 from stages.axes import TEMPLATES, Charter
@@ -15,7 +17,7 @@ from stages.proposers.builtin import BuiltinProposer, moves
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
 from stages.proposers.builtin.proposer import WORDING
-from stages.proposers.builtin.recipe import Part, Recipe, parse
+from stages.proposers.builtin.recipe import Part, Recipe, nearest_recipe, parse
 from stages.proposers.terms import Terms
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
@@ -24,6 +26,10 @@ from tests.support import OPTIONS, ScriptedModels, scripted_reply, write_video
 
 NO_DETECTOR = tuple(name for name in FAMILIES if name != "perceive")
 SINGLES = [move.result for move in moves.additions(Recipe(4))]
+
+
+def singles(task):
+    return [recipe for recipe in SINGLES if all(part.mechanism.only in (None, task) for part in recipe.parts)]
 
 
 @st.composite
@@ -93,7 +99,31 @@ def test_what_overruns_a_budget_is_not_affordable():
 def test_every_mechanism_runs_in_the_sandbox(tmp_path, frames, options, reply, expected):
     task = Task(write_video(tmp_path / "clip.mp4", frames), "Which colour?", options)
     with Runtime(RuntimeSettings(cache={"dir": tmp_path}), None, ScriptedModels(reply).models) as runtime:
-        outcomes = {recipe.parts: runtime.run(recipe.source(), task) for recipe in SINGLES}
+        outcomes = {recipe.parts: runtime.run(recipe.source(), task) for recipe in singles("choice")}
     assert [
         parts for parts, outcome in outcomes.items() if outcome.prediction != expected or outcome.empty
     ] == []
+
+
+@pytest.mark.parametrize(("reply", "readable"), [("[1, 2]", True), ("never", False)])
+def test_every_mechanism_and_seed_for_grounding_gives_a_span(tmp_path, reply, readable):
+    task = Task(write_video(tmp_path / "clip.mp4", ["blue"] * 12), "When is it blue?", ())
+    sources = [recipe.source() for recipe in singles("grounding")] + [seed_source(name, 4) for name in SEEDS]
+    models = ScriptedModels(lambda *_: Reply(reply, {})).models
+    with Runtime(RuntimeSettings(cache={"dir": tmp_path}), None, models) as runtime:
+        outcomes = [runtime.run(source, task) for source in sources]
+    assert {(isinstance(outcome.prediction, tuple), outcome.empty) for outcome in outcomes} == {
+        (readable, False)
+    }
+
+
+@pytest.mark.parametrize("grounding", [False, True])
+@pytest.mark.parametrize("name", SEEDS)
+def test_a_seed_s_stand_in_has_its_families_and_about_its_cost(name, grounding):
+    limits = HarnessSettings(pool_fps=0.2)
+    seed = dry_run(seed_source(name, 16), limits, 0.4, grounding=grounding)
+    stand_in = dry_run(
+        nearest_recipe(seed, 16, grounding=grounding).source(), limits, 0.4, grounding=grounding
+    )
+    assert set(stand_in.families) == set(seed.families)
+    assert stand_in.frames == pytest.approx(seed.frames, rel=0.4)

@@ -1,5 +1,6 @@
 """The rules of the stages, each on its own."""
 
+import random
 from dataclasses import astuple
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from analysis.warmup import FamilyEvidence, Rung, WarmReport
 from harness.usage import FAMILIES, Usage
 from stages.axes import TEMPLATES
-from stages.merging import added_lines, merge
+from stages.brsi import suggest
+from stages.merging import added_lines, excess, merge
 from stages.nominate import screen
 from stages.plan import Plan
 from stages.records import Candidate, Evaluation, Proposal, pareto_front
@@ -93,10 +95,11 @@ def test_the_screen():
     def kept(backbone, **ladders):
         rungs = {name: [Rung("a", "b", gain) for gain in ladders.get(name, [])] for name in FAMILIES}
         families = {name: FamilyEvidence(None, 0, None, 0, None, rungs[name]) for name in FAMILIES}
-        return {axis.name for axis in screen(WarmReport(families, (1, 2), None), backbone)}
+        return {axis.name for axis in screen(TEMPLATES, WarmReport(families, (1, 2), None), backbone)}
 
     assert kept(Usage()) == kept(Usage(roles=1), roles=[-3]) == kept(Usage(), roles=[-3, 0]) == set(AXES)
     assert kept(Usage(), roles=[-3, -1]) == set(AXES) - {"multi_role"}
+    assert kept(Usage(), retrieve=[-1]) == set(AXES) - {"retrieval"}
     assert len(kept(Usage(), **{name: [-1] for name in FAMILIES})) == 4
 
 
@@ -107,3 +110,29 @@ def test_merging_keeps_each_edit_or_reports_the_collision():
     assert merge(base, ["one\n2\nthree\n", "one\n2\nthree\n"]) == "one\n2\nthree\n"
     assert merge(base, ["one\n2\nthree\n", "one\nII\nthree\n"]) is None
     assert added_lines(base, "one\n2\n\nthree\nfour\n") == 2
+
+
+def test_a_cell_is_no_more_than_the_backbone_and_its_edits():
+    base = "a = 1\nb = a\nc = b\n"
+    edits = [base + "d = 2\n", base + "e = a if b else c\n"]
+    assert excess(base, edits, merge(base, edits)) is None
+    assert "more constants" in excess(base, edits, merge(base, edits) + "f = 3\n")
+    assert "more branches" in excess(base, edits, merge(base, edits) + "f = a or b\n")
+    assert "rewrites most" in excess(base, ["x = 1\ny = x\nc = b\n"], "x = 1\ny = x\nc = b\n")
+
+
+def test_the_parent_rules():
+    scores = {
+        "root": (0.6, None),
+        "child": (0.7, "root"),
+        "grandchild": (0.65, "child"),
+        "lone": (0.697, None),
+    }
+    archive = [candidate(name, score, parent=parent) for name, (score, parent) in scores.items()]
+    archive += [candidate(f"poor{number}", 0.1) for number in range(5)]
+    rules = {
+        rule: suggest(rule, archive, random.Random(0)) for rule in ("none", "champion", "random", "clade_ucb")
+    }
+    assert (rules["none"], rules["champion"], len(set(rules["random"]))) == ([], ["child"], 6)
+    # 69.7 + 1.5, then 70 + 1.5/√2, 70 + 1.5/√3 and 65 + 1.5
+    assert rules["clade_ucb"][:4] == ["lone", "child", "root", "grandchild"]

@@ -11,16 +11,16 @@ from optuna.trial import TrialState
 
 from harness.errors import ToolkitError
 from harness.runtime.dry import dry_run
-from harness.seeds import seed_source, starting_seeds
 from harness.settings import HarnessSettings
 from stages.loop import Search
-from stages.plan import Plan
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.builtin.recipe import Part, parse
 from stages.proposers.terms import Terms
 from stages.protocols import Edit
-from stages.records import Evaluation, Proposal
-from stages.srsi import run_srsi
+from stages.records import Evaluation, Proposal, ranked
+from stages.search import run_search
+from stages.seeding import default_seeds
+from stages.settings import SearchSettings
 
 LIMITS = HarnessSettings(frames=8, pool_fps=0.2)
 EFFECTS = {"ctx.retrieve(": 0.05, "discount_the_guess": 0.1, "shot_timeline": 0.1, "ctx.agent(": -0.05}
@@ -63,8 +63,8 @@ class World:
 
 
 class Watched(BuiltinProposer):
-    def __init__(self, seed=0):
-        super().__init__(Terms(LIMITS, 64, seed=seed))
+    def __init__(self, seed=0, **terms):
+        super().__init__(Terms(LIMITS, 64, seed=seed, **terms))
         self.briefs = []
 
     def propose(self, brief):
@@ -72,11 +72,12 @@ class Watched(BuiltinProposer):
         return super().propose(brief)
 
 
-def run(candidates, proposer=None, effects=EFFECTS):
+def run(candidates, proposer=None, effects=EFFECTS, **settings):
     world, storage = World(effects), optuna.storages.InMemoryStorage()
-    search = Search(proposer or Watched(), world, world, Plan.of(candidates), 0)
-    seeds = [Proposal(name, seed_source(name, LIMITS.frames)) for name in starting_seeds(detection=True)]
-    finalists = run_srsi(search, seeds, storage, "search")
+    settings = SearchSettings(candidates=candidates, **settings)
+    terms = Terms(LIMITS, 64, settings.families)
+    search = Search(proposer or Watched(families=settings.families), world, world, settings)
+    finalists = run_search(search, default_seeds(terms), storage, "search")
     studies = {
         name.split("/")[1]: optuna.load_study(study_name=name, storage=storage)
         for name in optuna.get_all_study_names(storage)
@@ -108,7 +109,9 @@ def test_it_obeys_slots_and_charters_and_never_fails(full):
     search, _, _, _ = full
     warm = [candidate for candidate in search.evolved if candidate.stage == "warm"]
     assert {candidate.slot for candidate in warm[3::5]} == {"removal"}
-    assert Counter(candidate.slot for candidate in warm[4::5]).most_common(1)[0][0] == "intensity"
+    assert warm[4].slot == "intensity"
+    tags = {candidate.name: candidate.proposal.mechanisms for candidate in warm}
+    assert all(tags[c.name] == tags.get(c.proposal.parent, tags[c.name]) for c in warm[4::5])
     assert [c.name for c in search.evolved if c.failed or c.off_axis] == []
 
 
@@ -150,6 +153,7 @@ def test_the_smallest_budget_skips_no_stage_and_repeats_itself():
 def test_a_seed_stays_champion_if_nothing_beats_it():
     _, finalists, _, _ = run(15, effects={})
     assert finalists.champion is finalists.best_seed
+    assert run(15, effects={}, seed_can_win=False)[1].champion.stage != "seed"
 
 
 def test_an_axis_gets_no_credit_for_what_lies_outside_its_charter():
@@ -194,3 +198,54 @@ def test_a_search_whose_proposals_are_all_rejected_says_why(change, reason):
 
     with pytest.raises(ToolkitError, match=reason):
         run(15, Broken())
+
+
+def test_brsi_judges_each_round_against_the_champion_of_the_moment():
+    search, finalists, _, studies = run(18, method="brsi", parents="champion")
+    assert ([candidate.stage for candidate in search.evolved], studies) == (["brsi"] * 18, {})
+    for start in range(0, 18, 3):
+        champion = ranked(search.seeds + search.evolved[:start])[0].name
+        assert {(c.reference, c.proposal.parent) for c in search.evolved[start : start + 3]} == {
+            (champion, champion)
+        }
+    assert finalists.champion is ranked(search.evolved)[0]
+
+
+@pytest.mark.parametrize(
+    "families", [("retrieve",), ("retrieve", "render"), ("retrieve", "multiturn", "roles")]
+)
+def test_a_limited_space_has_its_own_seeds_and_keeps_to_itself(families):
+    search = run(15, method="brsi", families=families)[0]
+    names = [seed.name for seed in search.seeds]
+    assert len(names) == 5
+    assert (names[:3] == ["uniform", "block_center", "clip_topk"]) == (len(families) <= 2)
+    assert {family for c in search.seeds + search.evolved for family in c.usage.families} == set(families)
+
+
+def test_a_candidate_outside_the_space_fails():
+    search = run(15, Watched(), method="brsi", families="retrieve,multiturn,analyze")[0]
+    assert any("outside the search space" in str(c.evaluation.failure) for c in search.evolved)
+    assert all(set(c.usage.families) <= {"retrieve", "multiturn", "analyze"} for c in ranked(search.evolved))
+
+
+def test_the_free_only_warm_up():
+    assert run(15, warm_up="free")[2]["warm"]["slots"]["requested"] == {"free": 5}
+
+
+def test_axes_of_the_user_and_of_the_proposer():
+    given = [
+        {"name": "zooms", "covers": "magnifying", "families": "render"},
+        {"name": "more", "covers": "frames", "frames": "change"},
+    ]
+    search, _, _, studies = run(15, axes="given", given_axes=given)
+    assert set(studies) == {"zooms", "more"}
+    assert [("render" in c.usage.families, c.off_axis) for c in search.evolved if c.axis == "zooms"] == [
+        (True, None)
+    ] * 2
+    assert len(run(15, axes="proposer")[3]) == 4
+
+
+def test_selection_under_a_frame_cap():
+    search, finalists, _, _ = run(15, select_under_frames=8)
+    cheap = [candidate for candidate in ranked(search.seeds + search.evolved) if candidate.usage.frames <= 8]
+    assert finalists.champion is cheap[0]

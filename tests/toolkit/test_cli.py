@@ -1,9 +1,11 @@
 """The commands as a user types them, against a server on loopback."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import mlflow
@@ -55,6 +57,8 @@ def test_evaluate_leaves_held_out_alone_by_default(cli, chat_server):
     [
         ("return 1 / 0", "ZeroDivisionError at line 6"),
         ("import os", "leak guard"),
+        ("raise OSError('\\ud800')", "OSError"),
+        ("ctx.vlm_answer(max_pixels=10**400)", "max_pixels"),
         ("return ''", "were empty"),
     ],
 )
@@ -93,9 +97,13 @@ def test_all_bad_input_is_reported_at_once_before_anything_is_spent(cli, project
     [
         (["evolve", "--set", "search.candidate=20"], "Did you mean search.candidates?"),
         (["evolve", "--set", "search.seed"], "key=value"),
+        (["evolve", "--set", "data.path=~nobody-here/q.csv"], "q.csv"),
+        (["evolve", "--set", "search.seeds=uniform,uniform"], "two are named"),
+        (["evolve", "--set", "search.seeds=config.yaml"], "search.seeds: config"),
+        (["evolve", "--set", "search.parents=random"], "a setting of BRSI"),
         (["evolve", "--set", "data.path=null"], "data.path is not set"),
         (["evaluate", "unifrom"], "none of the seeds"),
-        (["evaluate", "uniform", "--predictions", "questions.jsonl"], "is the table of questions"),
+        (["evaluate", "uniform", "--predictions", "questions.jsonl"], "is part of the data"),
         (["evaluate", "uniform", "--predictions", "nowhere/out.jsonl"], "cannot be written"),
         (["analyze", "--run-id", "0" * 32], "no run"),
         (["analyze", "--run-id", "x' or '1"], "no run"),
@@ -107,7 +115,7 @@ def test_bad_arguments_exit_with_2(cli, arguments, cause):
 
 
 def test_a_server_that_dies_gives_no_score(cli, chat_server):
-    chat_server.fault = lambda body: 503 if len(chat_server.bodies) > 4 else None
+    chat_server.fault = lambda body: 503 if len(chat_server.bodies) > 5 else None
     result = cli("evaluate", "uniform")
     assert (result.exit_code, result.stdout) == (1, "")
     assert [(run.info.status, run.data.metrics) for run in tracked_runs()] == [("FAILED", {})]
@@ -147,3 +155,26 @@ result = toolkit.evaluate("uniform", "config.yaml", {{"executor.base_url": {chat
 print(result.questions, "torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "12 False\n"
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_server(project, chat_server):
+    stalled, release = threading.Event(), threading.Event()
+    chat_server.fault = lambda body: (
+        "Question" in json.dumps(body) and (stalled.set() or release.wait()) and None
+    )
+    arguments = [
+        "evaluate",
+        "uniform",
+        "--config",
+        "config.yaml",
+        "--set",
+        f"executor.base_url={chat_server.url}",
+    ]
+    with subprocess.Popen([Path(sys.executable).with_name("vh-toolkit"), *arguments]) as command:
+        try:
+            assert stalled.wait(120)
+            command.send_signal(signal.SIGINT)
+            assert command.wait(120) == 130
+        finally:
+            release.set()
+    assert [run.info.status for run in tracked_runs()] == ["KILLED"]

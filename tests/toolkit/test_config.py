@@ -20,6 +20,17 @@ def test_a_file_starts_from_default_and_its_paths_from_its_folder(tmp_path, monk
     assert load_config(config) == config
 
 
+def test_presets_mix_later_over_earlier(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: [videomme, codex]\nsearch: {seeds: [aks, mine.py]}\n")
+    for config in load_config(tmp_path / "a.yaml"), load_config(["videomme", "codex"]):
+        assert (config.data.format, config.proposer.backend, config.search.max_frames) == (
+            "videomme",
+            "command",
+            None,
+        )
+    assert load_config(tmp_path / "a.yaml").search.seeds == ("aks", str(tmp_path / "mine.py"))
+
+
 def test_the_cache_is_under_the_home_folder():
     assert load_config("quickstart").cache.dir == Path.home() / ".cache" / "vh-toolkit"
 

@@ -8,8 +8,7 @@ from typing import Any
 from analysis.transfer import beta, noise_share
 from analysis.verdicts import power, verdict
 from harness.errors import InputError
-from toolkit.tracking.records import HELD_OUT, TRACES
-from toolkit.tracking.store import Tracker
+from toolkit.tracking.store import HELD_OUT, TRACES, Tracker
 
 _GAIN_PP = 1.0  # the gain whose chance of detection is reported
 _BROKEN_PP = 10  # candidates this far below the best seed say nothing of the noise among the rest

@@ -1,8 +1,6 @@
 """`evaluate`: one harness on one split."""
 
 import json
-import re
-import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,17 +8,16 @@ from typing import Literal
 from analysis.verdicts import score_interval
 from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
-from harness.seeds import SEEDS, seed_source
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Split
+from toolkit.harnesses import RUN_ID
 from toolkit.progress import Progress
-from toolkit.scoring import Sheet
+from toolkit.scoring import CategoryScore, Sheet
 from toolkit.settings import Config
-from toolkit.tracking.records import SOURCE, log_held_out, log_validation, start_top_run, tracked_config
-from toolkit.tracking.store import Tracker
+from toolkit.tracking.records import log_held_out, log_validation, start_top_run, tracked_config
+from toolkit.tracking.store import SOURCE, Tracker
 from toolkit.workbench import open_workbench
 
-_RUN_ID = re.compile(r"[0-9a-f]{32}")
 _SIDES: dict[str, tuple[Split, ...]] = {
     "validation": ("validation",),
     "held-out": ("held-out",),
@@ -38,6 +35,7 @@ class EvaluateResult:
     interval: tuple[float, float] | None  # 95%, clustered by video
     mean_frames: float
     unreadable_share: float
+    categories: dict[str, dict[str, CategoryScore]]  # `score` pools all the questions
 
 
 def evaluate(
@@ -60,15 +58,15 @@ def evaluate(
     if split not in _SIDES:
         raise InputError(f"split is {split!r}. Choose from {', '.join(_SIDES)}.")
     if config is None:
-        config = (
-            tracked_config(Tracker(create=False), harness) if _RUN_ID.fullmatch(harness) else "quickstart"
-        )
+        config = tracked_config(Tracker(create=False), harness) if RUN_ID.fullmatch(harness) else "quickstart"
     settings = load_config(config, overrides)
-    name, source = _find(harness, settings)
     if predictions is not None:
         _check_destination(Path(predictions), settings)
 
-    with open_workbench(settings, () if split == "all" else _SIDES[split], progress, models) as bench:
+    with open_workbench(
+        settings, () if split == "all" else _SIDES[split], [harness], progress, models
+    ) as bench:
+        settings, name, source = bench.config, bench.harnesses[0].name, bench.harnesses[0].source
         questions = [question for question in bench.dataset.questions if question.split in _SIDES[split]]
         tracker = Tracker(create=True)
         with tracker.running(
@@ -91,36 +89,23 @@ def evaluate(
         Path(predictions).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     interval = score_interval(sheet.scores, [question.video for question in questions])
     return EvaluateResult(
-        run_id, name, split, len(questions), sheet.score, interval, sheet.usage.frames, sheet.unreadable_share
+        run_id,
+        name,
+        split,
+        len(questions),
+        sheet.score,
+        interval,
+        sheet.usage.frames,
+        sheet.unreadable_share,
+        sheet.by_category(),
     )
-
-
-def _find(harness: str, settings: Config) -> tuple[str, str]:
-    """Its name and source."""
-    if harness in SEEDS:
-        return harness, seed_source(harness, settings.harness.frames)
-    if _RUN_ID.fullmatch(harness):
-        tracker = Tracker(create=False)
-        run = tracker.run(harness)
-        run = tracker.run(run.data.tags.get("vh.champion", harness))
-        if "vh.status" not in run.data.tags:
-            raise InputError(f"Run {harness} holds no harness. Give a candidate, or a search that has ended.")
-        return run.info.run_name, tracker.text(run.info.run_id, SOURCE)
-    path = Path(harness).expanduser()
-    if not path.is_file():
-        raise InputError(f"{harness!r} is no file, no run id and none of the seeds ({', '.join(SEEDS)}).")
-    try:
-        with tokenize.open(path) as file:
-            return path.stem, file.read()
-    except (OSError, SyntaxError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: it cannot be read as Python ({error}). Save it as UTF-8 text.") from None
 
 
 def _check_destination(path: Path, settings: Config) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"--predictions: {path} cannot be written. Name a file in a folder that exists.")
-    if settings.data.path and path.resolve() == settings.data.path.resolve():
-        raise InputError(f"--predictions: {path} is the table of questions. Name another file.")
+    if settings.data.path and path.exists() and path.resolve().is_relative_to(settings.data.path.resolve()):
+        raise InputError(f"--predictions: {path} is part of the data. Name another file.")
 
 
 def _track(tracker: Tracker, run_id: str, sheet: Sheet, split: str) -> None:

@@ -1,34 +1,32 @@
 """`evolve`: a whole search, then held-out scoring."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import optuna
-from filelock import FileLock
 
 from harness.errors import InputError
+from harness.guard import violations
 from harness.runtime.services import Models
-from harness.seeds import seed_source, starting_seeds
-from harness.usage import FAMILIES
 from stages.loop import Search
-from stages.plan import Plan
-from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.terms import Terms
 from stages.protocols import Proposer
-from stages.records import Proposal
-from stages.srsi import run_srsi
+from stages.search import run_search
+from stages.seeding import default_seeds
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
+from toolkit.feedback import ValidationEvaluator
 from toolkit.held_out import Champion, Comparison, HeldOut, Standing
 from toolkit.progress import Progress
-from toolkit.scoring import BlindfoldedEvaluator
-from toolkit.settings import Config
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.records import log_questions, start_top_run
-from toolkit.tracking.store import Tracker
-from toolkit.workbench import open_workbench
+from toolkit.tracking.store import Tracker, creation_lock
+from toolkit.workbench import Workbench, open_workbench
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,7 @@ class EvolveResult:
     candidates: int  # evolved ones; the seeds come on top
     champion: Champion
     best_seed: Standing
-    comparisons: list[
-        Comparison
-    ]  # with the best seed first, then with the simple seeds at the champion's frames
+    comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
     validation: Size
     held_out: Size
     seconds: float
@@ -73,10 +69,11 @@ def evolve(
     """
     started = time.monotonic()
     settings, progress = load_config(config, overrides), progress or Progress()
-    seeds = _seeds(settings)
-    with open_workbench(settings, ("validation", "held-out"), progress, models) as bench:
-        bench.runtime.services.retriever.check()
-        bench.runtime.services.detector.check()
+    with open_workbench(
+        settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
+    ) as bench:
+        settings = bench.config
+        _check(bench, own_proposer=proposer is not None)
         storage = _race_storage(settings.search.race_storage)
         tracker = Tracker(create=True)
         validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
@@ -85,14 +82,15 @@ def evolve(
             progress.started(run_id)
             log_questions(tracker, run_id, bench.dataset)
             ledger = MlflowLedger(tracker, run_id, bench.scorer, validation, len(held_out), progress)
-            search = Search(
-                proposer or _proposer(settings),
-                BlindfoldedEvaluator(bench.scorer, validation),
-                ledger,
-                Plan.of(settings.search.candidates),
-                settings.search.seed,
-            )
-            finalists = run_srsi(search, seeds, storage, run_id)
+            evaluator = ValidationEvaluator(bench.scorer, validation, settings.search.feedback_level)
+            terms = _terms(bench, evaluator)
+            with (
+                nullcontext(proposer)
+                if proposer
+                else open_proposer(settings.proposer, terms, ledger) as chosen
+            ):
+                search = Search(chosen, evaluator, ledger, settings.search)
+                finalists = run_search(search, bench.harnesses or default_seeds(terms), storage, run_id)
             ending = HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score(search, finalists)
             seconds = time.monotonic() - started
             result = EvolveResult(
@@ -102,29 +100,55 @@ def evolve(
     return result
 
 
-def _seeds(settings: Config) -> list[Proposal]:
-    names = starting_seeds(detection=settings.detector.backend != "none")
-    return [Proposal(name, seed_source(name, settings.harness.frames)) for name in names]
+def _check(bench: Workbench, *, own_proposer: bool) -> None:
+    """What a search needs beyond what an evaluation does."""
+    config, names = bench.config, [seed.name for seed in bench.harnesses]
+    problems = [
+        f"search.seeds: {seed.name}, {problem}."
+        for seed in bench.harnesses
+        for problem in violations(seed.source)
+    ]
+    problems += [
+        f"search.seeds: two are named {name}. Drop or rename one."
+        for name, count in Counter(names).items()
+        if count > 1
+    ]
+    if problems:
+        raise InputError(*problems)
+    if not own_proposer:
+        private = {
+            config.cache.dir,
+            *Tracker.local_paths(),
+            *(question.path for question in bench.dataset.questions),
+        }
+        private |= {config.data.path.absolute()} if config.data.path else set()
+        check_proposer(config.proposer, sorted(private), confined=bench.runtime.confined)
+    bench.runtime.services.retriever.check()
+    bench.runtime.services.detector.check()
 
 
-def _proposer(settings: Config) -> Proposer:
-    detection, search = settings.detector.backend != "none", settings.search
-    families = tuple(name for name in FAMILIES if detection or name != "perceive")
-    return BuiltinProposer(Terms(settings.harness, search.max_frames, families, seed=search.seed))
+def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
+    config, feedback = bench.config, bench.config.search.feedback_level
+    return Terms(
+        limits=config.harness,
+        max_frames=config.search.max_frames,
+        families=tuple(
+            name for name in config.search.families if name != "perceive" or config.detector.backend != "none"
+        ),
+        grounding=bench.dataset.questions[0].grounding,
+        feedback=feedback,
+        viewer=partial(evaluator.view, bench.runtime, config.harness.max_pixels)
+        if feedback == "multimodal"
+        else None,
+        seed=config.search.seed,
+    )
 
 
 def _race_storage(url: str) -> optuna.storages.RDBStorage:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        # Two processes that create its tables at once would collide.
-        with (
-            FileLock(url.removeprefix("sqlite:///") + ".lock")
-            if url.startswith("sqlite:///")
-            else nullcontext()
-        ):
+        with creation_lock(url):
             return optuna.storages.RDBStorage(url)
     except Exception as error:  # SQLAlchemy's, Optuna's or a database driver's
         cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"search.race_storage: {url} cannot be opened: {cause}. Give an SQLAlchemy URL."
-        ) from None
+        raise InputError(f"search.race_storage: {url} cannot be opened: {cause}. Check the URL.") from None

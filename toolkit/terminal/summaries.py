@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
+from rich.text import Text
 
 from analysis.verdicts import PairedGain
 from toolkit.commands.analyze import AnalyzeResult
 from toolkit.commands.evaluate import EvaluateResult
 from toolkit.commands.evolve import EvolveResult
 from toolkit.held_out import Comparison
+from toolkit.scoring import CategoryScore
 
 _FEW_QUESTIONS = 200
 _MANY_UNREADABLE = 0.05
+_MAX_CATEGORIES = 40  # beyond that, only the JSON lists them
 
 
 def show(result: EvolveResult | EvaluateResult | AnalyzeResult) -> None:
@@ -51,6 +54,7 @@ def _evolve(result: EvolveResult) -> Iterator[RenderableType]:
     for comparison in result.comparisons:
         gains.add_row(comparison.against.name, _gain(comparison.validation), _gain(comparison.held_out))
     yield gains
+    yield from _categories(champion.categories, "Champion, held-out")
     yield from _cautions(result)
     yield f"\n{result.candidates} candidates in {result.seconds / 60:.1f} minutes. Next:"
     yield f"  vh-toolkit analyze --run-id {result.run_id}"
@@ -61,7 +65,7 @@ def _evolve(result: EvolveResult) -> Iterator[RenderableType]:
 def _conclusions(result: EvolveResult) -> Iterator[str]:
     champion, seed = result.champion, result.best_seed
     if champion.run_id == seed.run_id:
-        yield f"Nothing beat the seed {seed.name} on validation, so it stays champion."
+        yield f"Nothing beat the seed {seed.name} in the final choice, so it stays champion."
         return
     yield f"{champion.name} is the champion. Against the best seed, {_sentence(result.comparisons[0])}"
     matched = [one for one in result.comparisons if one.matched]
@@ -95,8 +99,9 @@ def _cautions(result: EvolveResult) -> Iterator[str]:
             "points from luck takes many hundreds of questions."
         )
     yield from _unreadable(champion.unreadable_share)
-    if champion.held_out_crashes:
-        yield f"The champion crashed on {champion.held_out_crashes} held-out questions, which count as wrong."
+    for one in [champion, *(comparison.against for comparison in result.comparisons)]:
+        if one.held_out_failures:
+            yield f"{one.name} failed on {one.held_out_failures} held-out questions, which count as wrong."
 
 
 def _evaluate(result: EvaluateResult) -> Iterator[RenderableType]:
@@ -108,14 +113,24 @@ def _evaluate(result: EvaluateResult) -> Iterator[RenderableType]:
         f"{result.harness}: {result.score:.1f}%{interval} on {result.questions}{split} questions, "
         f"at {result.mean_frames:.1f} frames each."
     )
+    yield from _categories(result.categories, "Score")
     yield from _unreadable(result.unreadable_share)
     yield f"Tracked as run {result.run_id}."
+
+
+def _categories(facets: dict[str, dict[str, CategoryScore]], heading: str) -> Iterator[Table]:
+    for facet, values in facets.items():
+        if 1 < len(values) <= _MAX_CATEGORIES:
+            table = _table(facet.replace("_", " ").capitalize(), "Questions", heading)
+            for value, result in values.items():
+                table.add_row(Text(value), str(result.questions), f"{result.score:.1f}%")
+            yield table
 
 
 def _unreadable(share: float) -> Iterator[str]:
     if share > _MANY_UNREADABLE:
         yield (
-            f"{share:.0%} of the answers named no option and count as wrong. "
+            f"{share:.0%} of the answers could not be read and count as wrong. "
             "If the model reasons before it answers, raise harness.answer_tokens."
         )
 

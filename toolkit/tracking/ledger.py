@@ -2,6 +2,8 @@
 
 import difflib
 import itertools
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -11,8 +13,8 @@ from stages.records import Candidate, Stage
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
 from toolkit.scoring import Scorer, Sheet
-from toolkit.tracking.records import SOURCE, log_validation
-from toolkit.tracking.store import Tracker
+from toolkit.tracking.records import log_validation
+from toolkit.tracking.store import SOURCE, Tracker
 
 _SECTION_NAMES = {"seed": "seeds", "warm": "warm-up", "probe": "branches"}
 _HELD_OUT_HARNESSES = 10  # a guess, for the time left: the seeds, the front and the matched seeds
@@ -37,6 +39,7 @@ class MlflowLedger:
         self._progress = progress
         self._sources: dict[str, str] = {}
         self._best_score = 0.0
+        self._tokens: Counter[str] = Counter()
         self._numbers = itertools.count(1)
         self._open_runs = ExitStack()
         self._stage_run = search_id
@@ -96,7 +99,12 @@ class MlflowLedger:
         self._tracker.log_json(self._search_id, f"reports/{name}.json", content)
 
     def transcribe(self, name: str, content: object) -> None:
-        self._tracker.log_json(self._search_id, f"proposer/{next(self._numbers):03}-{name}.json", content)
+        slug = re.sub(r"[^\w-]+", "_", name)[:60]
+        self._tracker.log_json(self._search_id, f"proposer/{next(self._numbers):03}-{slug}.json", content)
+
+    def spend(self, input_tokens: int, output_tokens: int) -> None:
+        self._tokens.update(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
+        self._tracker.log(self._search_id, metrics=self._tokens, step=len(self.run_ids))
 
     def _home(self, candidate: Candidate) -> str:
         """The run that a candidate goes under. A branch's `vh.stage` says how far it got."""

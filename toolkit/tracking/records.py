@@ -7,9 +7,7 @@ import yaml
 from toolkit.data.dataset import Dataset
 from toolkit.scoring import Sheet
 from toolkit.settings import Config
-from toolkit.tracking.store import FORMAT_VERSION, Row, Tracker
-
-SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
+from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, TRACES, Row, Tracker
 
 
 def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
@@ -34,10 +32,12 @@ def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:
             "video": question.video,
             "group": question.group,
             "category": question.category,
+            "facets": dict(question.facets),
             "end": question.end_s,
             "question": question.text,
             "options": list(question.options),
             "answer": question.answer,
+            "spans": [list(span) for span in question.spans],
         }
         for question in dataset.questions
     ]

@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from harness.errors import InfrastructureError, InputError
 
 FORMAT_VERSION = 1  # of the runs, tags and artifacts that docs/tracking.md describes
+SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
 
 _EXPERIMENT = "vh-toolkit"
 _MAX_VALUE_CHARS = 5000
@@ -32,21 +33,25 @@ class Tracker:
 
     def __init__(self, *, create: bool) -> None:
         uri = mlflow.get_tracking_uri()
-        database = Path(unquote(uri.removeprefix("sqlite:///"))) if uri.startswith("sqlite:///") else None
+        database = _sqlite_file(uri)
         if database and not create and not database.exists():
             raise InputError(
                 f"There is no tracking store at {database}. "
                 "Run this in the folder that the search ran in, or set MLFLOW_TRACKING_URI."
             )
         try:
-            # Two processes that create the database at once corrupt it.
-            with FileLock(f"{database}.lock") if database else nullcontext():
+            with creation_lock(uri):
                 self._client = mlflow.MlflowClient(uri)
                 self._experiment_id = self._experiment() if create else None
         except (MlflowException, OSError) as error:
             raise InputError(
                 f"The tracking store cannot be opened: {error}. Check MLFLOW_TRACKING_URI."
             ) from None
+
+    @staticmethod
+    def local_paths() -> list[Path]:
+        """Where on this machine tracked runs lie, unless an experiment names another folder."""
+        return [path.absolute() for path in (_sqlite_file(mlflow.get_tracking_uri()), Path("mlruns")) if path]
 
     def start(self, name: str, tags: Mapping[str, str | None], parent: str | None = None) -> str:
         run = self._client.create_run(
@@ -154,6 +159,16 @@ class Tracker:
                 f"The MLflow experiment {name!r} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
             )
         return str(experiment.experiment_id)
+
+
+def creation_lock(url: str) -> AbstractContextManager[object]:
+    """Two processes that create an SQLite database's tables at once corrupt it."""
+    database = _sqlite_file(url)
+    return FileLock(f"{database}.lock") if database else nullcontext()
+
+
+def _sqlite_file(url: str) -> Path | None:
+    return Path(unquote(url.removeprefix("sqlite:///"))) if url.startswith("sqlite:///") else None
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:

@@ -37,21 +37,32 @@ class Costs:
     def affordable(self, recipe: Recipe) -> bool:
         """Whether it keeps within every budget, and within the search space."""
         limits = self._terms.limits
-        return recipe.count <= limits.call_frames and all(
-            usage.frames <= self._max_frames
-            and usage.calls <= limits.calls
-            and usage.tool_calls <= limits.tool_calls
-            and usage.render <= limits.renders
-            and set(usage.families) <= set(self._terms.families)
-            for usage in self._dry_runs(recipe)
+        return (
+            self._suits_the_task(recipe)
+            and recipe.count <= limits.call_frames
+            and all(
+                usage.frames <= self._max_frames
+                and usage.calls <= limits.calls
+                and usage.tool_calls <= limits.tool_calls
+                and usage.render <= limits.renders
+                and set(usage.families) <= set(self._terms.families)
+                for usage in self._dry_runs(recipe)
+            )
         )
+
+    def _suits_the_task(self, recipe: Recipe) -> bool:
+        task = "grounding" if self._terms.grounding else "choice"
+        return all(part.mechanism.only in (None, task) for part in recipe.parts)
 
     def _alone(self, part: Part) -> Usage:
         return self.usage(Recipe(_COUNT).with_part(part))
 
     def _dry_runs(self, recipe: Recipe) -> list[Usage]:
         if recipe not in self._runs:
+            # A mechanism for the other task would crash here; it is never affordable, but is priced.
+            grounding = self._terms.grounding and self._suits_the_task(recipe)
             self._runs[recipe] = [
-                dry_run(recipe.source(), self._unlimited, share) for share in (_SURE, _UNSURE)
+                dry_run(recipe.source(), self._unlimited, share, grounding=grounding)
+                for share in (_SURE, _UNSURE)
             ]
         return self._runs[recipe]

@@ -7,7 +7,7 @@ from math import log2
 
 import numpy as np
 
-from stages.axes import Axis, Charter
+from stages.axes import FRAME_CHANGE, TEMPLATES, Axis, Charter
 from stages.compose import collide
 from stages.proposers.builtin import moves
 from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
@@ -23,7 +23,13 @@ WORDING = Axis("wording", "how the question is put, with the same frames and cal
 
 _PARENTS = 3  # the best few are built on
 _DONORS = 8
-_BOLDNESS = {"warm": 0.7, "probe": 0.5, "race": 0.5, "merge": 0.3}  # the share of the doubt that is explored
+_BOLDNESS = {
+    "warm": 0.7,
+    "probe": 0.5,
+    "race": 0.5,
+    "brsi": 0.5,
+    "merge": 0.3,
+}  # the share of the doubt that is explored
 _PRICE_OF_DOUBLING = 0.25  # of the archive's spread: more frames must earn more than a cheaper edit
 
 
@@ -44,17 +50,17 @@ class BuiltinProposer:
 
     def __init__(self, terms: Terms) -> None:
         self._costs = Costs(terms)
-        self._default_frames = terms.limits.frames
-        self._seed = terms.seed
+        self._terms = terms
 
     def propose(self, brief: Brief) -> list[Proposal]:
         recipes, beliefs = self._study(brief.archive)
         tried = {self._recipe(c) for c in brief.archive if c.stage != "seed"} | set(recipes.values())
         axis = brief.charter.axis if brief.charter else None
         rng = np.random.default_rng(
-            [self._seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
+            [self._terms.seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
         )
         parents = [candidate for candidate in recipes if candidate.name in brief.parents]
+        favoured = [parent for parent in parents if parent.name in brief.suggested] or parents[:_PARENTS]
         proposals = []
         for slot in brief.slots:
             effects = beliefs.draw(rng, _BOLDNESS[brief.stage])
@@ -64,10 +70,9 @@ class BuiltinProposer:
             elif axis:
                 options = self._on_axis(axis, brief.reference, parents, recipes, effects)
             else:
-                options = self._free(
-                    parents[:_PARENTS], recipes, effects, _PRICE_OF_DOUBLING * beliefs.spread_pp
-                )
+                options = self._free(favoured, recipes, effects, _PRICE_OF_DOUBLING * beliefs.spread_pp)
             # A removal that repeats a harness is still the contrast that was asked for, and costs nothing.
+            options = (option for option in options if self._costs.affordable(option.move.result))
             if option := _first_new(options, set() if slot.kind == "removal" else tried):
                 tried.add(option.move.result)
                 purpose = "should raise the score" if slot.kind == "free" else "shows what that is worth"
@@ -78,7 +83,8 @@ class BuiltinProposer:
         recipes, beliefs = self._study(nomination.pool)
         backbone = nomination.pool[0]
         charters = []
-        for axis in [*nomination.templates, *[WORDING][: nomination.free_form]]:
+        own = [WORDING] if nomination.templates else [*TEMPLATES, WORDING]
+        for axis in [*nomination.templates, *own]:
             first = next(self._on_axis(axis, backbone, [backbone], recipes, beliefs.mean), None)
             gain = _gain(beliefs.mean, recipes[backbone], first.move.result) if first else 0.0
             first_edit = first.move.action if first else "None fits the backbone and the budgets"
@@ -86,7 +92,9 @@ class BuiltinProposer:
             charters.append(
                 Charter(axis, axis.covers, _rationale(axis, nomination), first_edit, refutation, gain)
             )
-        return charters
+        given = len(nomination.templates)
+        chosen = sorted(charters[given:], key=lambda charter: -charter.predicted_pp)
+        return charters[:given] + chosen[: nomination.free_form]
 
     def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
         """The move that the branch's evidence favours, of those that its candidates made."""
@@ -108,9 +116,13 @@ class BuiltinProposer:
         return untried
 
     def _recipe(self, candidate: Candidate) -> Recipe | None:
-        if candidate.stage != "seed" and (recipe := parse(candidate.proposal.source)):
+        if recipe := parse(candidate.proposal.source):
             return recipe
-        return None if candidate.failed else nearest_recipe(candidate.usage, self._default_frames)
+        return (
+            None
+            if candidate.failed
+            else nearest_recipe(candidate.usage, self._terms.limits.frames, grounding=self._terms.grounding)
+        )
 
     def _study(self, archive: Sequence[Candidate]) -> tuple[dict[Candidate, Recipe], Beliefs]:
         """The scored candidates' recipes, best first, and what their scores say."""
@@ -148,11 +160,24 @@ class BuiltinProposer:
     ) -> Iterator[Option]:
         """Single moves first. Pairs of moves follow, for when those have all been tried."""
 
+        base = self._costs.usage(recipes[backbone])
+
         def steps(recipe: Recipe) -> list[Move]:
-            return [move for move in moves.single_moves(recipe) if move.axis == axis.name]
+            own = [move for move in moves.single_moves(recipe) if move.axis in _kindred(axis)]
+            if axis.frames == "change":
+                return own
+            # A mechanism that adds passes stays on its axis if each pass shows fewer frames.
+            factors = (
+                self._costs.estimated_frames(recipe) / self._costs.estimated_frames(m.result) for m in own
+            )
+            return own + [
+                moves.then(move, resizing)
+                for move, factor in zip(own, factors, strict=True)
+                if abs(factor - 1) >= FRAME_CHANGE
+                for resizing in moves.resizings(move.result, [factor])
+            ]
 
         def passing(options: Iterable[Option]) -> Iterator[Option]:
-            base = self._costs.usage(recipes[backbone])
             for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
                 if not axis.objection(base, self._costs.usage(option.move.result)):
                     yield option
@@ -160,9 +185,10 @@ class BuiltinProposer:
         singles = [Option(p, move) for p in parents if not p.off_axis for move in steps(recipes[p])]
         yield from passing(singles)
         yield from passing(
-            Option(backbone, moves.then(first, second))
-            for first in steps(recipes[backbone])
-            for second in steps(first.result)
+            Option(single.parent, moves.then(single.move, second))
+            for single in singles
+            if single.parent is backbone
+            for second in steps(single.move.result)
         )
 
     def _for_slot(self, slot: Slot, parent: Candidate, recipe: Recipe, effects: Vector) -> Iterator[Option]:
@@ -187,6 +213,18 @@ class BuiltinProposer:
     ) -> Iterator[Option]:
         ordered = sorted(options, key=merit, reverse=True)
         return (option for option in ordered if self._costs.affordable(option.move.result))
+
+
+def _kindred(axis: Axis) -> list[str]:
+    """The axes of the library whose mechanisms belong on this one: itself, or for a user's, its like."""
+    if axis in (*TEMPLATES, WORDING):
+        return [axis.name]
+    alike = [
+        other
+        for other in TEMPLATES
+        if set(other.families) & set(axis.families) or other.frames == axis.frames == "change"
+    ]
+    return [other.name for other in alike or [WORDING]]
 
 
 def _first_new(options: Iterator[Option], tried: set[Recipe | None]) -> Option | None:

@@ -3,6 +3,7 @@
 import ast
 import json
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from harness.usage import Usage
 from stages.proposers.builtin import mechanisms  # noqa: F401  (fills the register)
@@ -112,19 +113,40 @@ def parse(source: str) -> Recipe | None:
             case (ast.Assign() | ast.AugAssign()) as call if isinstance(call.value, ast.Call):
                 if (name := ast.unparse(call.value.func)) not in MECHANISMS:
                     return None
+                if not all(isinstance(word.value, ast.Constant) for word in call.value.keywords):
+                    return None
                 settings = {str(word.arg): ast.literal_eval(word.value) for word in call.value.keywords}
                 parts.append(Part.of(name, **settings))
     return Recipe(count, tuple(parts)) if count and parts else None
 
 
-def nearest_recipe(usage: Usage, default_frames: int) -> Recipe:
-    """A recipe that does roughly what the counters of a harness, such as a seed, show it to do."""
+def nearest_recipe(usage: Usage, default_frames: int, *, grounding: bool) -> Recipe:
+    """A recipe with the families that the counters of a harness, such as a seed, show it to use."""
     recipe = Recipe(max(1, round(usage.frames)) if usage.calls <= 1 else default_frames)
-    stand_ins = {"retrieve": "best_matches", "perceive": "prefer_detections", "render": "zoom_in"}
-    # One of these accounts for the extra passes.
-    passes = {"roles": "debate", "memory": "frame_notes", "perceive": "", "multiturn": "second_look"}
-    names = [name for family, name in stand_ins.items() if family in usage.families]
-    names += [name for family, name in passes.items() if family in usage.families][:1]
-    for name in filter(None, names):
-        recipe = recipe.with_part(Part.of(name))
+    notes = min(8, max(1, round(usage.memory)))
+    stand_ins = [  # each with the families that it accounts for; the more specific first
+        (
+            "analyze memory multiturn retrieve",
+            [Part.of("shot_notes", notes=notes), Part.of("retrieve_if_unsure")],
+        ),
+        ("analyze memory multiturn", [Part.of("shot_notes", notes=notes)]),
+        ("perceive multiturn retrieve", [Part.of("surveyed_matches")]),
+        (
+            "roles multiturn",
+            [Part.of("witness_reports"), Part.of("second_look")] if grounding else [Part.of("debate")],
+        ),
+        ("memory multiturn", [Part.of("frame_notes", notes=notes)]),
+        ("analyze memory", [Part.of("shot_timeline")]),
+        ("retrieve", [Part.of("best_matches")]),
+        ("multiturn", [Part.of("second_look")]),
+        ("roles", [Part.of("read_in_role")]),
+        ("perceive", [Part.of("prefer_detections")]),
+        ("render", [Part.of("zoom_in")]),
+        ("analyze", [Part.of("replace_repeats")]),
+    ]
+    unexplained = set(usage.families)
+    for families, parts in stand_ins:
+        if set(families.split()) <= unexplained:
+            unexplained -= set(families.split())
+            recipe = reduce(Recipe.with_part, parts, recipe)
     return recipe

@@ -27,7 +27,7 @@ def best_matches(ctx: Context, count: int, with_options: bool) -> list[int]:
     return sorted(ctx.retrieve(query, count))
 
 
-@mechanism("select", "retrieval")
+@mechanism("select", "retrieval", only="choice")
 def matches_per_option(ctx: Context, count: int) -> list[int]:
     """Let the options take turns to pick the frame that best supports them."""
     rankings = [ctx.retrieve(f"{ctx.question} {option}", count) for option in ctx.options]
@@ -73,6 +73,16 @@ def distinct_matches(ctx: Context, count: int, limit: float) -> list[int]:
         repeats += [frame for frame, alike in likeness if alike > limit]
         waiting = [frame for frame in waiting if frame not in repeats]
     return sorted((chosen + repeats)[:count])
+
+
+@mechanism("select", "pixels", reach=(2, 4))
+def surveyed_matches(ctx: Context, count: int, reach: int) -> list[int]:
+    """Ask which things would settle the question, and prefer the matches in which they are detected."""
+    reply = ctx.ask_vlm(f"List the objects to look for in a video to answer this: {ctx.question}")
+    things = [thing.strip() for thing in reply.split(",") if thing.strip()][:8]
+    matches = ctx.retrieve(" ".join([ctx.question, *ctx.options]), reach * count)
+    hits = {found.frame for found in ctx.tools.detect(matches, things)}
+    return sorted(sorted(matches, key=lambda frame: frame not in hits)[:count])
 
 
 @mechanism("select", "derived_state")

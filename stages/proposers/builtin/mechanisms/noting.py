@@ -20,6 +20,16 @@ def frame_notes(ctx: Context, frames: list[int], notes: int) -> str:
     return ctx.memory.digest() + "\n"
 
 
+@mechanism("note", "derived_state", notes=(2, 4, 8, 1))
+def shot_notes(ctx: Context, frames: list[int], notes: int) -> str:
+    """Write down what each of the longest shots shows."""
+    longest = sorted(ctx.tools.shots(), key=len, reverse=True)[:notes]
+    for keyframe in sorted(shot[len(shot) // 2] for shot in longest):
+        note = ctx.ask_vlm("What does this image show? Answer in a few words.", [keyframe])
+        ctx.memory.note(f"At {ctx.time_of(keyframe):.0f} s: {note[:100]}")
+    return ctx.memory.digest() + "\n"
+
+
 @mechanism("note", "derived_state", cuts=(4, 8))
 def shot_timeline(ctx: Context, frames: list[int], cuts: int) -> str:
     """Tell the model when the scene changes."""
@@ -72,10 +82,10 @@ def describe_the_clip(ctx: Context, frames: list[int]) -> str:
     "note",
     "wording",
     advice=(
-        "Choose the option that you can see in the frames, not the one that sounds most likely.",
+        "Choose what you can see in the frames, not what sounds most likely.",
         "Each frame follows its time. Mind the order in which things happen.",
         "Look closely at small things and at any text.",
-        "Rule out the options that the frames contradict.",
+        "Rule out what the frames contradict.",
     ),
 )
 def advise(ctx: Context, frames: list[int], advice: str) -> str:

@@ -1,0 +1,83 @@
+"""One question's calls to the executor, within the budgets for calls and frames."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from harness.context import View
+from harness.models.executor import CachedExecutor, Reply, Request
+from harness.sandbox.host import BadCallError
+from harness.settings import HarnessSettings
+from harness.usage import Exchange, Usage
+from harness.video.clip import Clip
+from harness.video.picture import Picture
+
+T = TypeVar("T")
+
+
+class Dialogue:
+    def __init__(
+        self,
+        executor: CachedExecutor,
+        limits: HarnessSettings,
+        max_frames: int | None,
+        clip: Clip,
+        usage: Usage,
+    ) -> None:
+        self._executor = executor
+        self._limits = limits
+        self._max_frames = max_frames
+        self._clip = clip
+        self._usage = usage
+        self._views: list[tuple[str, Picture]] = []
+        self.exchanges: list[Exchange] = []
+
+    def keep(self, picture: Picture, *frames: int) -> int:
+        """The number of a new view, which shows these frames."""
+        self._views.append((self._label(*frames), picture))
+        return len(self._views) - 1
+
+    def call(
+        self,
+        frames: Sequence[int | View],
+        prompt: str,
+        max_tokens: int,
+        max_pixels: int | None,
+        role: str | None,
+    ) -> Reply | None:
+        """None if the budget is spent. Frames beyond what is left of it are thinned out."""
+        usage, room = self._usage, self._limits.call_frames
+        if self._max_frames is not None:
+            room = min(room, self._max_frames - int(usage.frames))
+        if usage.calls >= self._limits.calls or (frames and room == 0):
+            return None
+        shown = self._show(thin(frames, room), max_pixels or self._limits.max_pixels)
+        usage.frames += len(shown)
+        usage.calls += 1
+        if role is not None:
+            usage.roles += 1
+            prompt = f"You are {role}.\n{prompt}"
+        usage.multiturn = max(0, usage.calls - usage.roles - 1)
+        (reply,) = self._executor.complete([Request(shown, prompt, max_tokens)])
+        self.exchanges.append(Exchange([label for label, _ in shown], prompt, reply.text))
+        return reply
+
+    def _show(self, frames: Sequence[int | View], max_pixels: int) -> tuple[tuple[str, Picture], ...]:
+        if any(isinstance(frame, View) and frame.number not in range(len(self._views)) for frame in frames):
+            raise BadCallError("a View must come from ctx")
+        decoded = iter(self._clip.pictures([frame for frame in frames if isinstance(frame, int)], max_pixels))
+        return tuple(
+            self._views[frame.number] if isinstance(frame, View) else (self._label(frame), next(decoded))
+            for frame in frames
+        )
+
+    def _label(self, *frames: int) -> str:
+        return "<" + ", ".join(f"{self._clip.time_of(frame):.1f}" for frame in frames) + " seconds>"
+
+
+def thin(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of the items, evenly spaced."""
+    if len(items) <= count:
+        return list(items)
+    return [items[round(position)] for position in np.linspace(0, len(items) - 1, count)]

@@ -1,0 +1,52 @@
+"""The search's view of the validation questions. What a proposer can learn is decided here."""
+
+from collections.abc import Sequence
+
+from harness.runtime import Runtime
+from harness.spans import span_text
+from harness.video.picture import Picture
+from stages.proposers.terms import Feedback
+from stages.protocols import Batch
+from stages.records import Evaluation, Trace
+from toolkit.data.questions import Question
+from toolkit.scoring import Answer, Scorer, Sheet
+
+
+class ValidationEvaluator:
+    """Questions go by number, since a user's own ids can hold content."""
+
+    def __init__(self, scorer: Scorer, questions: Sequence[Question], feedback: Feedback) -> None:
+        self._scorer = scorer
+        self._questions = {f"q{number:06}": question for number, question in enumerate(questions)}
+        self._blindfolded = feedback == "blindfolded"
+        self.question_ids = list(self._questions)
+
+    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
+        jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]
+        return list(map(self._feedback, batches, self._scorer.score(jobs)))
+
+    def view(
+        self, runtime: Runtime, max_pixels: int, question_id: str, seconds: Sequence[float]
+    ) -> list[Picture]:
+        """Frames of a validation question's clip, for multimodal feedback; none for any other id."""
+        if (question := self._questions.get(question_id)) is None:
+            return []
+        clip = runtime.videos.clip(question.path, question.end_s)
+        return clip.pictures([clip.index_at(second) for second in seconds], max_pixels)
+
+    def _feedback(self, batch: Batch, sheet: Sheet) -> Evaluation:
+        if sheet.failure:
+            return Evaluation(failure=sheet.failure.kind if self._blindfolded else str(sheet.failure))
+        answers = dict(zip(batch.question_ids, sheet.answers, strict=True))
+        return Evaluation(
+            scores={key: answer.score for key, answer in answers.items()},
+            usages={key: answer.outcome.usage for key, answer in answers.items()},
+            traces={} if self._blindfolded else {key: _trace(answer) for key, answer in answers.items()},
+        )
+
+
+def _trace(answer: Answer) -> Trace:
+    question, prediction = answer.question, answer.outcome.prediction
+    gold = question.answer or ", ".join(map(span_text, question.spans))
+    predicted = span_text(prediction) if isinstance(prediction, tuple) else prediction
+    return Trace(question.text, question.options, gold, predicted, answer.outcome.exchanges)
