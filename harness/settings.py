@@ -49,7 +49,7 @@ class ExecutorSettings(Settings):
     concurrency: PositiveInt = 64
 
     base_url: HttpUrl = "http://127.0.0.1:8000/v1"
-    api_key_env: Variable = "OPENAI_API_KEY"
+    api_key_env: Variable | None = None
     timeout_s: PositiveFloat = 600
     retries: NonNegativeInt = 6
 

@@ -29,3 +29,18 @@ def test_the_example_harness_runs():
     source = re.search(r"```python\n(.*?)```", (DOCS / "harnesses.md").read_text(), re.DOTALL)[1]
     assert violations(source) == []
     assert dry_run(source, load_config("default").harness, 0.9).frames == 8
+
+
+def test_every_experiment_s_settings_are_valid(tmp_path):
+    page = (DOCS / "experiments.md").read_text()
+    rows = [
+        re.findall(r"`(\S+=\S+)`", row) + ["search.method=brsi"] * ("BRSI, and" in row)
+        for row in page.splitlines()
+        if row.startswith("|")
+    ]
+    assert len([load_config("videomme", settings) for settings in rows if settings]) == 10
+    (tmp_path / "axes.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    assert [axis.name for axis in load_config(tmp_path / "axes.yaml").search.given_axes] == [
+        "zooming",
+        "long_videos",
+    ]

@@ -3,6 +3,7 @@
 import base64
 import os
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import openai
 from openai.types.chat import ChatCompletion
@@ -11,6 +12,7 @@ from openai.types.chat.chat_completion import Choice
 from harness.video.picture import Picture
 
 FAULTS = (openai.OpenAIError, ValueError)  # ValueError: a body that is no chat completion
+_USUAL_KEY_HOSTS = ("api.openai.com", "localhost", "127.0.0.1", "::1")
 
 
 class ServerSettings(Protocol):
@@ -19,7 +21,7 @@ class ServerSettings(Protocol):
     @property
     def base_url(self) -> str: ...
     @property
-    def api_key_env(self) -> str: ...
+    def api_key_env(self) -> str | None: ...
     @property
     def timeout_s(self) -> float: ...
     @property
@@ -33,7 +35,10 @@ class Server:
         self._settings = settings
         self._section = section
         self._needs = needs
-        self.api_key = os.environ.get(settings.api_key_env, "").strip()
+        # The executor and the proposer often have different owners, and neither may get the other's key.
+        trusted = urlsplit(settings.base_url).hostname in _USUAL_KEY_HOSTS
+        self._key_variable = settings.api_key_env or ("OPENAI_API_KEY" if trusted else "")
+        self.api_key = os.environ.get(self._key_variable, "").strip()
         self.client = openai.OpenAI(
             base_url=settings.base_url,
             api_key=self.api_key or "none",
@@ -58,7 +63,8 @@ class Server:
         if isinstance(error, openai.APIConnectionError):
             fix = f"Start the server, or set {self._section}.base_url to where it listens."
         elif isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
-            fix = f"Put a valid key in the environment variable {self._settings.api_key_env}."
+            variable = self._key_variable or f"that you name in {self._section}.api_key_env"
+            fix = f"Put a valid key in the environment variable {variable}."
         else:
             fix = (
                 "Check the server's log, that the URL ends in /v1, "

@@ -33,7 +33,7 @@ class ProposerSettings(Settings):
 
     model: str | None = None
     base_url: HttpUrl = "https://api.openai.com/v1"
-    api_key_env: Variable = "OPENAI_API_KEY"
+    api_key_env: Variable | None = None
     retries: NonNegativeInt = 6
     turns: PositiveInt = 60
     context_chars: int = Field(default=300_000, ge=40_000)

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
+from harness.models.client import Server
 from harness.models.endpoint import EndpointExecutor
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
@@ -107,3 +108,13 @@ def test_a_cap_on_pictures_shows_in_the_check(chat_server):
     chat_server.fault = lambda body: 400 if len(body["messages"][0]["content"]) > 3 else None
     with pytest.raises(InputError, match="not 16"):
         EndpointExecutor(ExecutorSettings(base_url=chat_server.url), usual_frames=16).check()
+
+
+def test_openai_s_key_goes_to_another_host_only_when_it_is_named(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
+
+    def key(**settings):
+        return Server(ExecutorSettings(**settings), "executor", "images").client.api_key
+
+    assert key(base_url="http://gpu.invalid/v1") != "sk-planted"
+    assert key(base_url="http://gpu.invalid/v1", api_key_env="OPENAI_API_KEY") == key() == "sk-planted"

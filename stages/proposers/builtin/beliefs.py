@@ -19,6 +19,7 @@ Vector = NDArray[np.float64]
 # In units of the archive's spread of scores. Most edits hurt, and in the paper's runs those on
 # roles and pixels hurt most: see the probes of its three Video-MME searches.
 _AXIS_PRIOR = {"multi_role": -0.6, "pixels": -0.6, "derived_state": -0.3, "wording": -0.3}
+DOUBLING = 0.25  # what twice the frames are usually worth
 _SETTING_SD = 0.5
 _MIN_SPREAD_PP = 1.5
 _FLIP_SHARE = 0.1  # of the answers, by an ordinary edit; it sets the noise of a score
@@ -45,7 +46,8 @@ class Beliefs:
         for name, mechanism in MECHANISMS.items():
             prior_mean[_COLUMN[name]] = _AXIS_PRIOR.get(mechanism.axis, 0) * self.spread_pp
             prior_sd[_COLUMN[name]] = self.spread_pp
-        prior_mean[0], prior_sd[:2] = scores.mean(), (10 * self.spread_pp, self.spread_pp)
+        prior_mean[:2] = scores.mean(), DOUBLING * self.spread_pp
+        prior_sd[:2] = 10 * self.spread_pp, self.spread_pp
 
         # What the sum of mechanisms leaves unexplained, their interactions, counts as noise too.
         noise = (100 * sqrt(_FLIP_SHARE / len(archive[0][1].scores))) ** 2 + (self.spread_pp / 3) ** 2

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import log2
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from stages.axes import FRAME_CHANGE, TEMPLATES, Axis, Charter
 from stages.compose import collide
 from stages.proposers.builtin import moves
-from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
+from stages.proposers.builtin.beliefs import DOUBLING, Beliefs, Vector, predicted
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.moves import Move
 from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
@@ -30,7 +31,6 @@ _BOLDNESS = {
     "brsi": 0.5,
     "merge": 0.3,
 }  # the share of the doubt that is explored
-_PRICE_OF_DOUBLING = 0.25  # of the archive's spread: more frames must earn more than a cheaper edit
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class BuiltinProposer:
             elif axis:
                 options = self._on_axis(axis, brief.reference, parents, recipes, effects)
             else:
-                options = self._free(favoured, recipes, effects, _PRICE_OF_DOUBLING * beliefs.spread_pp)
+                options = self._free(favoured, recipes, effects, DOUBLING * beliefs.spread_pp)
             # A removal that repeats a harness is still the contrast that was asked for, and costs nothing.
             options = (option for option in options if self._costs.affordable(option.move.result))
             if option := _first_new(options, set() if slot.kind == "removal" else tried):
@@ -146,6 +146,7 @@ class BuiltinProposer:
                     options += [Option(parent, move) for move in (change, *resized)]
 
         def price(option: Option) -> float:
+            # More frames must earn more than their usual worth, or a search would find nothing else.
             return price_pp * log2(max(self._costs.estimated_frames(option.move.result), 1))
 
         return self._best_first(options, lambda option: _promise(option, recipes, effects) - price(option))
@@ -206,7 +207,14 @@ class BuiltinProposer:
             return audited == "intensity", predicted(effects, option.move.result)
 
         changes = [*moves.resizings(recipe), *moves.retunings(recipe)]
-        return self._best_first([Option(parent, move) for move in changes], merit)
+        further = [
+            *moves.resizings(recipe, (4, 0.25, 1.5, 0.75, 3)),
+            *(moves.then(a, b) for a in changes for b in moves.retunings(a.result)),
+        ]
+        # The second tier is for a champion that has stood so long that the first is used up.
+        return chain.from_iterable(
+            self._best_first([Option(parent, move) for move in tier], merit) for tier in (changes, further)
+        )
 
     def _best_first(
         self, options: Iterable[Option], merit: Callable[[Option], float | tuple[bool, float]]

@@ -135,3 +135,22 @@ def order_by_relevance(ctx: Context, frames: list[int], best_last: bool) -> list
     nearest = [min(frames, key=lambda frame: abs(frame - match)) for match in ranking]
     best_first = list(dict.fromkeys(nearest + frames))
     return best_first[::-1] if best_last else best_first
+
+
+@mechanism("refine", "retrieval", share=(0.25, 0.5), with_options=(False, True))
+def swap_in_matches(ctx: Context, frames: list[int], share: float, with_options: bool) -> list[int]:
+    """Put the best matches that are missing in the places of the frames nearest to them."""
+    query = " ".join([ctx.question, *ctx.options]) if with_options else ctx.question
+    best = ctx.retrieve(query, max(1, round(share * len(frames))))
+    others = [frame for frame in frames if frame not in best]
+    for match in best:
+        if match not in frames and others:
+            others.remove(min(others, key=lambda frame: abs(frame - match)))
+    return sorted(best + others)
+
+
+@mechanism("refine", "retrieval", seconds=(1, -1, 3))
+def shift_in_time(ctx: Context, frames: list[int], seconds: int) -> list[int]:
+    """Move every other frame in time, to catch what leads to a moment or follows from it."""
+    moved = {frame: ctx.index_at(ctx.time_of(frame) + seconds) for frame in frames[::-2]}
+    return sorted(moved.get(frame, frame) for frame in frames)

@@ -30,7 +30,7 @@ def shot_notes(ctx: Context, frames: list[int], notes: int) -> str:
     return ctx.memory.digest() + "\n"
 
 
-@mechanism("note", "derived_state", cuts=(4, 8))
+@mechanism("note", "derived_state", cuts=(4, 8, 2))
 def shot_timeline(ctx: Context, frames: list[int], cuts: int) -> str:
     """Tell the model when the scene changes."""
     shots = ctx.tools.shots()
@@ -38,6 +38,15 @@ def shot_timeline(ctx: Context, frames: list[int], cuts: int) -> str:
     for start in sorted(shot[0] for shot in sorted(shots[1:], key=len, reverse=True)[:cuts]):
         ctx.memory.note(f"A new scene starts at {ctx.time_of(start):.0f} s.")
     return ctx.memory.digest() + "\n"
+
+
+@mechanism("note", "derived_state", peaks=(1, 3))
+def motion_peaks(ctx: Context, frames: list[int], peaks: int) -> str:
+    """Tell the model when the picture changes most."""
+    pool = ctx.pool_indices()
+    busiest = sorted(zip(ctx.tools.motion(pool), pool, strict=False), reverse=True)[:peaks]
+    times = [f"{ctx.time_of(frame):.0f} s" for frame in sorted(frame for _, frame in busiest)]
+    return f"Most changes at {', '.join(times)}.\n"
 
 
 @mechanism("note", "pixels")
