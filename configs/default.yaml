@@ -1,4 +1,4 @@
-# What a config file starts from, unless it names another base with `extends:`.
+# What every config starts from.
 executor: {backend: openai, model: Qwen/Qwen3-VL-8B-Instruct, base_url: "http://127.0.0.1:8000/v1"}
 retriever: {backend: open_clip}
 detector: {backend: none}

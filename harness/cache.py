@@ -111,7 +111,7 @@ class DiskStore(Store):
 
 
 class Caches:
-    """The three stores, each with a size bound of its own."""
+    """The stores, each with a size bound of its own."""
 
     def __init__(self, settings: CacheSettings) -> None:
         root = settings.dir
@@ -119,7 +119,9 @@ class Caches:
         self.replies = DiskStore(root / "replies", settings.replies_gb, evict_while_open=False)
         self.frames = DiskStore(root / "frames", settings.frames_gb)
         self.features = DiskStore(root / "features", settings.features_gb)
+        # Apart from the features, which for a large model would soon push out a whole pool's vectors.
+        self.signals = DiskStore(root / "signals", settings.signals_gb)
 
     def close(self) -> None:
-        for store in (self.replies, self.frames, self.features):
+        for store in (self.replies, self.frames, self.features, self.signals):
             store.close()

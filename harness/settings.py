@@ -91,6 +91,7 @@ class CacheSettings(Settings):
     replies_gb: PositiveFloat = 2
     frames_gb: PositiveFloat = 20
     features_gb: PositiveFloat = 10
+    signals_gb: PositiveFloat = 20
 
 
 class HarnessSettings(Settings):

@@ -255,7 +255,7 @@ class Session:
             return self._describe(frames, "thumbnails", pixels.thumbnails)
         # Any other list is new each time, so its frames are cached one by one.
         new = sorted(set(frames) - set(self._small))
-        blobs = self._services.features.map(
+        blobs = self._services.signals.map(
             self._clip.pictures(new, self._limits.max_pixels),
             lambda picture: f"thumbnail/{picture.digest}",
             lambda pictures: (pixels.thumbnails([picture]).tobytes() for picture in pictures),
@@ -268,7 +268,7 @@ class Session:
     def _describe(
         self, frames: list[int], name: str, to_vectors: Callable[[list[Picture]], Vectors]
     ) -> Vectors:
-        return self._clip.describe(frames, self._limits.max_pixels, self._services.features, name, to_vectors)
+        return self._clip.describe(frames, self._limits.max_pixels, self._services.signals, name, to_vectors)
 
     def _spend_tool_call(self) -> bool:
         allowed = self.usage.tool_calls < self._limits.tool_calls

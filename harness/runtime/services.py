@@ -25,13 +25,13 @@ class Services:
     executor: CachedExecutor
     retriever: Retriever
     detector: Detector
-    features: Store
+    signals: Store
 
 
 def build_services(settings: RuntimeSettings, caches: Caches, given: Models) -> Services:
     executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
     retriever = given.retriever or _retriever(settings, caches, executor)
-    return Services(executor, retriever, given.detector or _detector(settings, caches), caches.features)
+    return Services(executor, retriever, given.detector or _detector(settings, caches), caches.signals)
 
 
 def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
@@ -47,12 +47,12 @@ def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
 
 def _retriever(settings: RuntimeSettings, caches: Caches, executor: CachedExecutor) -> Retriever:
     if settings.retriever.backend == "open_clip":
-        return OpenClipRetriever(settings.retriever, settings.executor.device, caches.features)
-    return CaptionRetriever(settings.retriever, executor, caches.features, settings.harness.note_tokens)
+        return OpenClipRetriever(settings.retriever, settings.executor.device, caches.signals)
+    return CaptionRetriever(settings.retriever, executor, caches.signals, settings.harness.note_tokens)
 
 
 def _detector(settings: RuntimeSettings, caches: Caches) -> Detector:
     if settings.detector.backend == "none":
         return NoDetector()
     detector = DetrDetector if settings.detector.backend == "detr" else GroundingDinoDetector
-    return detector(settings.detector, settings.executor.device, caches.features)
+    return detector(settings.detector, settings.executor.device, caches.signals)
