@@ -37,7 +37,7 @@ def violations(source: str) -> list[str]:
     try:
         tree = ast.parse(source)
     except SyntaxError as error:
-        return [f"line {error.lineno}: not valid Python: {error.msg}"]
+        return [f"line {error.lineno or 1}: not valid Python: {error.msg}"]
     except (ValueError, RecursionError, MemoryError):
         return ["the file is not valid Python, or is nested too deeply"]
     found = {

@@ -2,6 +2,7 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -53,11 +54,8 @@ class NoDetector:
         return [[] for _ in pictures]
 
 
-class DetrDetector:
-    """DETR knows the COCO classes only: a label finds the classes that it mentions.
-
-    Its output does not depend on the labels, so each picture goes through it once.
-    """
+class LocalDetector(ABC):
+    """A detector of `transformers`, loaded when it is first needed."""
 
     def __init__(self, settings: DetectorSettings, device: str, store: Store) -> None:
         self._settings = settings
@@ -66,6 +64,25 @@ class DetrDetector:
 
     def check(self) -> None:
         on_model_thread(lambda: self._parts)
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return Weights.find("detector.model", self._settings.model_name)
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        return self._load()
+
+    @abstractmethod
+    def _load(self) -> tuple[Any, Any]:
+        """The processor and the model."""
+
+
+class DetrDetector(LocalDetector):
+    """DETR knows the COCO classes only: a label finds the classes that it mentions.
+
+    Its output does not depend on the labels, so each picture goes through it once.
+    """
 
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         blobs = self._store.map(
@@ -82,12 +99,7 @@ class DetrDetector:
             for blob in blobs
         ]
 
-    @cached_property
-    def _weights(self) -> Weights:
-        return Weights.find("detector.model", self._settings.model_name)
-
-    @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _load(self) -> tuple[Any, Any]:
         side = self._settings.short_side
         size = {"shortest_edge": side, "longest_edge": 2 * side}
         model = self._weights.load("AutoModelForObjectDetection").to(choose_device(self._device)).eval()

@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from harness.cache import Store, content_key
+from harness.cache import content_key
 from harness.errors import InputError
-from harness.models.detector import LOWEST_SCORE, Found
-from harness.models.weights import Weights, choose_device, on_model_thread
-from harness.settings import DetectorSettings
+from harness.models.detector import LOWEST_SCORE, Found, LocalDetector
+from harness.models.weights import choose_device, on_model_thread
 from harness.video.picture import Picture
 
 _LONG_SIDE = 1333 / 800  # of the short side, as in training
@@ -22,19 +20,11 @@ class _Caption(NamedTuple):
     spans: dict[str, slice]  # where each label is, counting that first token
 
 
-class GroundingDinoDetector:
+class GroundingDinoDetector(LocalDetector):
     """A box goes to the label that holds its best token, and has that token's score.
 
     Labels are told apart by their places in the text, since decoded tokens do not spell the caller's words.
     """
-
-    def __init__(self, settings: DetectorSettings, device: str, store: Store) -> None:
-        self._settings = settings
-        self._device = device
-        self._store = store
-
-    def check(self) -> None:
-        on_model_thread(lambda: self._parts)
 
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         stem = content_key(self._weights.identity, self._settings.short_side, list(labels))
@@ -49,14 +39,9 @@ class GroundingDinoDetector:
             found = [thing for caption in captions for thing in on_model_thread(self._find, picture, caption)]
             yield json.dumps(found).encode()
 
-    @cached_property
-    def _weights(self) -> Weights:
-        return Weights.find("detector.model", self._settings.model_name)
-
     # What follows runs on the model thread.
 
-    @cached_property
-    def _parts(self) -> tuple[Any, Any]:
+    def _load(self) -> tuple[Any, Any]:
         if (architecture := self._weights.load("AutoConfig").model_type) != "grounding-dino":
             raise InputError(
                 f"detector.model: {self._weights.name} is a {architecture}, not a Grounding DINO. "

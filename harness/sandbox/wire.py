@@ -53,8 +53,8 @@ class Channel:
 
 
 def encode(message: object) -> bytes:
-    """JSON, in which any iterable is a list."""
-    return json.dumps(message, default=_plain).encode()
+    """JSON, in which any iterable is a list, and what is no Unicode character is a question mark."""
+    return json.dumps(message, default=_plain, ensure_ascii=False).encode(errors="replace")
 
 
 def _plain(value: Any) -> object:
