@@ -121,7 +121,7 @@ def test_it_drives_brsi():
     assert "Suggested parents for this round: 001-idea." in model.briefs[1]
 
 
-def test_notes_and_candidates_stay_in_their_workspace_until_the_merge(searched):
+def test_a_branch_s_notes_and_candidates_stay_in_it_until_the_merge(searched):
     search, _, model, _, _ = searched
     seen = set()
     for brief in model.briefs:
@@ -132,7 +132,7 @@ def test_notes_and_candidates_stay_in_their_workspace_until_the_merge(searched):
         if place == "MERGE":
             assert set(earlier) == {"warm", *(f"axis-{one.axis}" for one in search.evolved if one.axis)}
         else:
-            assert earlier == []
+            assert earlier == ["warm"] * ("NOMINATE" in brief)
             assert [c.name for c in search.evolved if c.axis not in (None, place) and c.name in brief] == []
 
 

@@ -134,6 +134,54 @@ def test_a_grounding_brief_asks_for_spans(hire):
     assert "The task is multiple choice" not in agent.briefs[0]
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [ANSWER, "return ctx.read_span(ctx.vlm_answer(frames))", "return ctx.time_of(frames[0]), ctx.duration"],
+    ids=["the model's text", "a span that was read", "a span of its own"],
+)
+def test_a_grounding_candidate_passes_the_dry_run_and_the_review(hire, answer):
+    files = written(RETRIEVE, "frames.sort()", "if ctx.options: raise ValueError", answer)
+    proposer, agent = hire(files, grounding=True)
+    assert [proposal.source for proposal in proposer.propose(brief_of(BASE))] == [files["out/1.py"]]
+    assert len(agent.briefs) == 1
+
+
+@pytest.mark.parametrize(("grounding", "words"), [(False, "\nA. FIRST OPTION\n"), (True, "[start, end]")])
+def test_the_brief_quotes_the_standard_prompt(hire, grounding, words):
+    assert words in shown(hire, brief_of(BASE), grounding=grounding)["BRIEF.md"]
+
+
+def test_a_merge_brief_names_the_backbone(hire):
+    cell = candidate("cell_a", (UNIFORM, ANSWER), stage="compose")
+    brief = Brief("merge", [cell, BASE], ["cell_a", "base"], cell, [Slot()])
+    text = shown(hire, brief)["BRIEF.md"]
+    assert "The backbone H0, base, was" in text
+    assert "Write 1 candidate," in text
+
+
+@pytest.mark.parametrize(("max_frames", "is_over"), [(None, False), (8, False), (5, True)])
+def test_the_check_points_out_frames_over_the_budget(hire, max_frames, is_over):
+    reports = []
+
+    def check(workspace):
+        for path, content in SOUND.items():
+            (workspace.folder / path).write_text(content)
+        reports.append(workspace.check())
+
+    assert hire(check, max_frames=max_frames)[0].propose(brief_of(BASE))
+    assert f"frames={max_frames or 8}," in reports[0]
+    assert ("asks for 3 frames over the budget" in reports[0]) == is_over
+
+
+def test_the_brief_on_disk_is_the_one_that_was_sent_back(hire):
+    def mend(workspace):
+        assert (workspace.folder / "BRIEF.md").read_text() == agent.briefs[1] != agent.briefs[0]
+        return SOUND
+
+    proposer, agent = hire({}, mend)
+    assert proposer.propose(brief_of(BASE))
+
+
 def test_the_reference_has_every_public_method_and_no_body():
     classes = [node for node in ast.parse(interface()).body if isinstance(node, ast.ClassDef)]
     listed = {node.name for one in classes for node in one.body if isinstance(node, ast.FunctionDef)}
@@ -307,6 +355,28 @@ def test_every_template_needs_a_charter_and_a_proposer_may_choose_all_axes(hire)
         hire(charters(charter("retrieval")))[0].nominate(nomination(TEMPLATES[:2], 0))
     proposer, _ = hire(charters(*(charter(name, test=OWN_TEST) for name in "abcd")))
     assert [one.axis.name for one in proposer.nominate(nomination([], 3))] == ["a", "b", "c"]
+
+
+def test_nominate_reads_the_notes_of_the_warm_up(hire):
+    def nominate(workspace):
+        assert (workspace.folder / "earlier_notes/warm.md").read_text() == "Sorting helps."
+        return charters(charter("retrieval"))
+
+    proposer, _ = hire({**SOUND, "NOTES.md": "Sorting helps."}, nominate)
+    proposer.propose(brief_of(BASE))
+    assert proposer.nominate(nomination(TEMPLATES[:1], 0))
+
+
+def test_an_edit_that_restructures_the_backbone_is_sent_back(hire):
+    small = harness(RETRIEVE, "frames.sort()", ANSWER)
+    rewritten = small.replace("Mine", "Other").replace("frames", "chosen")
+    form = {"out/edit.json": declared(drawn_from=[], expected_pp=1)}
+    proposer, agent = hire({"out/edit.py": rewritten, **form}, {"out/edit.py": small})
+    edit = proposer.distil(brief_of(BASE, stage="compose", charter=CHARTERS["retrieval"]), [])
+    assert edit.proposal.source == small
+    first, second = agent.briefs
+    assert "keeps under half of H0's non-blank lines is sent back" in first
+    assert "it restructures H0" in second.partition("# Sent back")[2]
 
 
 def test_an_edit_that_collides_is_sent_back(hire):

@@ -10,6 +10,7 @@ import jinja2
 import jinja2.meta
 
 from harness import guard
+from harness.context import standard_prompt
 from harness.errors import InputError
 from harness.sandbox.wire import ALLOWED_MODULES
 from stages.axes import FRAME_CHANGE, TEMPLATES
@@ -51,9 +52,10 @@ class Briefs:
             keep_trailing_newline=True,
             auto_reload=False,
         )
-        self._environment.filters |= {"quoted": _quoted, "folder": folder_of}
+        self._environment.filters |= {"quoted": _quoted, "folder": folder_of, "counted": _counted}
         self._environment.globals |= {
             "interface": interface(),
+            "standard_prompt": standard_prompt,
             "guard": guard,
             "modules": ALLOWED_MODULES,
             "template_axes": TEMPLATES,
@@ -99,6 +101,10 @@ def _blaming(name: str) -> Iterator[None]:
             f"proposer.templates: {place}: {str(error).rstrip('.')}. "
             "Mend the template; docs/proposers.md lists the variables."
         ) from None
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _quoted(text: str, limit: int = 1200) -> str:

@@ -34,7 +34,7 @@ def _stub(owner: type) -> Iterator[str]:
         if not isinstance(node, ast.FunctionDef):
             yield from lines[node.lineno - 1 : node.end_lineno]
         elif not node.name.startswith("_"):
-            start = min(part.lineno for part in [node, *node.decorator_list]) - 1
+            start = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) - 1
             first = node.body[0]
             yield from lines[start : first.end_lineno if ast.get_docstring(node) else first.lineno - 1]
 

@@ -3,6 +3,7 @@
 import difflib
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,7 @@ from stages.proposers.workspace.agent import Agent, AgentStoppedError
 from stages.proposers.workspace.archive import Archive
 from stages.proposers.workspace.briefs import Briefs, Facts
 from stages.proposers.workspace.desk import MAX_NOTES_CHARS, NOTES, Desk
-from stages.proposers.workspace.files import Files
+from stages.proposers.workspace.files import Files, WorkError
 from stages.proposers.workspace.interface import interface
 from stages.proposers.workspace.rehearsal import Rehearser
 from stages.proposers.workspace.review import Reviewer
@@ -57,7 +58,13 @@ class WorkspaceProposer:
 
     def nominate(self, nomination: Nomination) -> list[Charter]:
         archive = Archive(nomination.pool, nomination.pool[0])
-        facts = Facts(self._terms, self._agent.has_shell, archive, nomination=nomination)
+        facts = Facts(
+            self._terms,
+            self._agent.has_shell,
+            archive,
+            nomination=nomination,
+            earlier_notes=self._notes_of_others("nominate"),
+        )
         outcome = self._commission(
             "nominate", facts, lambda files: read_charters(files, nomination, self._terms.families)
         )
@@ -74,26 +81,28 @@ class WorkspaceProposer:
 
     def _facts(self, brief: Brief) -> Facts:
         own = _workspace_of(brief)
-        others = {name: notes for name, notes in self._notes.items() if name != own and notes}
         return Facts(
             self._terms,
             self._agent.has_shell,
             Archive(brief.archive, brief.reference, brief.parents),
             brief,
             notes=self._notes.get(own, ""),
-            earlier_notes=others if brief.stage == "merge" else {},
+            earlier_notes=self._notes_of_others(own) if brief.stage == "merge" else {},
         )
+
+    def _notes_of_others(self, own: str) -> dict[str, str]:
+        return {name: notes for name, notes in self._notes.items() if name != own and notes}
 
     def _commission(self, task: str, facts: Facts, read_back: Callable[[Files], Outcome[T]]) -> Outcome[T]:
         with TemporaryDirectory(prefix="vh-workspace-", ignore_cleanup_errors=True) as folder:
             desk = Desk(Path(folder).resolve(), self._terms, facts.archive.question_ids, read_back)
-            _lay_out(desk.folder, facts, self._briefs.render(task, facts))
+            _lay_out(desk.folder, facts)
             sent_back: list[list[str]] = []
             for _ in range(1 + self._send_backs):
                 outcome = self._attempt(desk, self._briefs.render(task, facts), read_back)
                 if facts.brief and (notes := desk.notes()) is not None:
-                    facts = replace(facts, notes=notes[-MAX_NOTES_CHARS:])
                     self._notes[_workspace_of(facts.brief)] = notes[-MAX_NOTES_CHARS:]
+                    facts = replace(facts, notes=notes[-MAX_NOTES_CHARS:])
                 if not outcome.reasons:
                     break
                 sent_back.append(outcome.reasons)
@@ -104,6 +113,8 @@ class WorkspaceProposer:
         return outcome
 
     def _attempt(self, desk: Desk, brief: str, read_back: Callable[[Files], Outcome[T]]) -> Outcome[T]:
+        with suppress(WorkError):  # the agent may have put a folder there, and is handed the brief anyway
+            Files(desk.folder).write("BRIEF.md", brief)
         stopped = []
         try:
             self._agent.work(desk, brief)
@@ -119,10 +130,9 @@ def _workspace_of(brief: Brief) -> str:
     return f"axis-{brief.charter.axis.name}".replace("/", "_") if brief.charter else brief.stage
 
 
-def _lay_out(folder: Path, facts: Facts, brief: str) -> None:
+def _lay_out(folder: Path, facts: Facts) -> None:
     files = Files(folder)
     (folder / "out").mkdir()
-    files.write("BRIEF.md", brief)
     files.write("interface.pyi", interface() + "\n")
     facts.archive.lay_out(files)
     if facts.notes is not None:

@@ -25,15 +25,22 @@ class Rehearsal:
     usages: tuple[Usage, ...] = ()  # with an unsure model, then with a sure one
     calls: str = ""  # a digest of every call to `ctx`
     failure: str | None = None
+    frames_over: float = 0  # the most that it asked for beyond a question's budget
 
     @property
     def mean(self) -> Usage:
         return Usage.mean(self.usages)
 
     def __str__(self) -> str:
-        return "; ".join(
+        counters = "; ".join(
             f"{mood} model: frames={one.frames:g}, calls={one.calls:g}, {families_of(one) or 'no family'}"
             for mood, one in zip(("unsure", "sure"), self.usages, strict=True)
+        )
+        if not self.frames_over:
+            return counters
+        return (
+            f"{counters}. It asks for {self.frames_over:g} frames over the budget: when it is scored, "
+            "its last calls will be thinned or give nothing, which the dry run does not try"
         )
 
 
@@ -59,10 +66,13 @@ class Rehearser:
     def _run(self, source: str) -> Rehearsal:
         calls: list[str] = []
         try:
-            usages = tuple(self._ask(source, confidence, calls) for confidence in _CONFIDENCES)
+            usages = [self._ask(source, confidence, calls) for confidence in _CONFIDENCES]
         except HarnessError as error:
             return Rehearsal(failure=clipped(str(error), 400))
-        return Rehearsal(usages, content_key(*calls))
+        most = max(usage.frames for usage in usages)
+        budget = self._terms.max_frames or most
+        within = tuple(replace(usage, frames=min(usage.frames, budget)) for usage in usages)
+        return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget))
 
     def _ask(self, source: str, confidence: float, calls: list[str]) -> Usage:
         session = stub_session(self._terms.limits, confidence=confidence, grounding=self._terms.grounding)
@@ -74,8 +84,7 @@ class Rehearser:
         answer = self._sandbox.run(source, session.context, serve)
         if not answer.strip() and not session.unreadable:
             raise HarnessError("it gave no answer", "return one even when a budget is spent")
-        frames = session.usage.frames
-        return replace(session.usage, frames=min(frames, self._terms.max_frames or frames))
+        return session.usage
 
 
 def _is_typical(rehearsal: Rehearsal, real: Usage) -> bool:

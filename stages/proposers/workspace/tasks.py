@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from stages.axes import TEMPLATES, Axis, Charter
 from stages.compose import collide
+from stages.merging import restructures
 from stages.proposers.workspace.files import Files, WorkError, clipped
 from stages.proposers.workspace.forms import CandidateForm, CharterForm, EditForm, parsed, read_json
 from stages.proposers.workspace.review import Reviewer
@@ -62,6 +63,11 @@ def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Revie
         own = [candidate.name for candidate in brief.archive if candidate.axis]
         if strangers := [name for name in form.drawn_from if name not in own]:
             raise WorkError(f"drawn_from names {strangers[0]!r}; this branch has {', '.join(own) or 'none'}")
+        if restructures(backbone.proposal.source, source):
+            raise WorkError(
+                "it restructures H0, keeping under half of its lines, so COMPOSE would refuse to build it; "
+                f"start again from {backbone.name} and change only the lines that the mechanism needs"
+            )
         proposal = Proposal("edit", source, backbone.name, form.hypothesis, form.mechanisms)
         rehearsal = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
         for number, other in enumerate(avoid, 1):
