@@ -72,7 +72,10 @@ def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Revie
         rehearsal = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
         for number, other in enumerate(avoid, 1):
             if collide(backbone, source, other):
-                raise WorkError(f"it changes lines that settled/{number}.diff changes too; leave them alone")
+                raise WorkError(
+                    f"it changes lines that settled/{number}.diff changes too, or defines a name that it "
+                    "defines; leave its lines and names alone"
+                )
         edit = Edit(proposal, list(dict.fromkeys(form.drawn_from)), form.expected_pp)
         outcome.accept(edit, f"the edit: passes. Dry run: {rehearsal}")
     return outcome
