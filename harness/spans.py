@@ -5,11 +5,16 @@ from collections.abc import Iterable
 
 Span = tuple[float, float]
 
-_TIME = r"(?:\d{1,3}:){0,2}\d{1,6}(?:\.\d{1,20})?"
+_NUMBER = r"\d{1,6}(?:\.\d{1,20})?"
+_TIME = rf"(?:(?<![\w.])-)?(?:\d{{1,3}}:){{0,2}}{_NUMBER}"
 _UNIT = r"(?:\s{0,3}(?:seconds?|secs?|s)\b)?"
-_LINK = r"[-–—~,]{1,2}|to|and|until|through|[,;.]?\s{0,8}(?:and )?\W?end(?:s|ing)?[a-z_ ]{0,8}\W{0,3}"
+_LINK = r"[-–—~,]{1,2}|to|and|until|through|[,;.]?\s{0,8}(?:and |- )?\W?end(?:s|ing)?[a-z_ ]{0,20}\W{0,3}"
 _PAIR = re.compile(
-    rf"(?<![\d.:])({_TIME}){_UNIT}[\s>*\"]{{0,8}}(?:{_LINK})[\s<*\"]{{0,8}}({_TIME})", re.IGNORECASE
+    rf"(?<![\d.:])({_TIME}){_UNIT}[\s>*\"\]]{{0,8}}?(?:{_LINK})[\s<*\"\[]{{0,8}}({_TIME})", re.IGNORECASE
+)
+_LONE_TIME = re.compile(rf"(?<![\w.:]){_TIME}")
+_MINUTES = re.compile(
+    rf"(?<![\d.])({_NUMBER}) ?min(?:ute)?s?\b(?:(?:,| and)? ({_NUMBER}) ?s(?:ec(?:ond)?s?)?\b)?"
 )
 _THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _CUE = re.compile(r"answer", re.IGNORECASE)
@@ -18,14 +23,16 @@ _CUE = re.compile(r"answer", re.IGNORECASE)
 def read_span(reply: str, duration_s: float) -> Span | None:
     """The span that a reply gives, clamped to the clip; None if it gives none, or one that runs backwards.
 
-    That is the first pair of times, in seconds or as [h:]m:s, after the last "answer" that has one.
+    That is the first linked pair of times after the last "answer" that has one, or else the reply's
+    only two times. A time is in seconds, in minutes and seconds, or [h:]m:s.
     """
-    parts = _CUE.split(_THOUGHT.sub(" ", reply))
-    pair = next(filter(None, map(_PAIR.search, reversed(parts))), None)
-    if pair is None:
+    text = _MINUTES.sub(lambda m: f"{60 * float(m[1]) + float(m[2] or 0):f}", _THOUGHT.sub(" ", reply))
+    pair = next(filter(None, map(_PAIR.search, reversed(_CUE.split(text)))), None)
+    times = pair.groups() if pair else _LONE_TIME.findall(text)
+    if len(times) != 2:
         return None
-    start, end = map(_seconds, pair.groups())
-    return (min(start, duration_s), min(end, duration_s)) if start <= end else None
+    start, end = map(_seconds, times)
+    return (min(max(start, 0), duration_s), min(max(end, 0), duration_s)) if start <= end else None
 
 
 def span_text(span: Span) -> str:

@@ -29,7 +29,7 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
         if len(edited) < len(cell):
             unbuilt[cell] = "the proposer found no edit for one of its axes"
         elif (source := merge(base, edited)) is None:
-            unbuilt[cell] = "its edits change the same lines"
+            unbuilt[cell] = "its edits collide"
         elif reason := excess(base, edited, source):
             unbuilt[cell] = reason
         else:

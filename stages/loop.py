@@ -36,6 +36,7 @@ class Search:
             raise ToolkitError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
     def score_seeds(self, proposals: Sequence[Proposal]) -> None:
+        proposals = _named_apart(proposals)
         names = [proposal.name for proposal in proposals]
         self.ledger.announce(Status("seed", None, names, None, self.settings.candidates + len(names)))
         for proposal, evaluation in zip(proposals, self._evaluate(proposals), strict=True):
@@ -76,8 +77,7 @@ class Search:
         return evaluation
 
     def _numbered(self, proposal: Proposal, offset: int) -> Proposal:
-        slug = re.sub(r"[^\w.+-]+", "_", proposal.name)[:48]
-        return replace(proposal, name=f"{len(self.evolved) + offset:03}-{slug}")
+        return replace(proposal, name=f"{len(self.evolved) + offset:03}-{_slug(proposal.name)}")
 
     def _announce(self, proposals: Sequence[Proposal], brief: Brief) -> None:
         axis = brief.charter.axis.name if brief.charter else None
@@ -86,6 +86,21 @@ class Search:
         self.ledger.announce(
             Status(brief.stage, axis, [proposal.name for proposal in proposals], champion, left)
         )
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name)[:48]
+
+
+def _named_apart(seeds: Sequence[Proposal]) -> list[Proposal]:
+    """Names are keys. An earlier search's champion has one that this search could give again."""
+    named: dict[str, Proposal] = {}
+    for seed in seeds:
+        name = _slug(seed.name if seed.name[:1].isalpha() else f"seed-{seed.name}")
+        while name in named:
+            name += "+"
+        named[name] = replace(seed, name=name)
+    return list(named.values())
 
 
 def _rejection(proposal: Proposal, brief: Brief) -> str | None:

@@ -28,7 +28,7 @@ class _Hunk(NamedTuple):
 
 
 def merge(base: str, edited: Sequence[str]) -> str | None:
-    """The base with every version's changes; None if two of them change the same line differently.
+    """The base with every version's changes; None if two change one line, or define one new name, differently.
 
     Lines that two versions insert at the same place are both kept, in the order of the versions.
     """
@@ -39,7 +39,25 @@ def merge(base: str, edited: Sequence[str]) -> str | None:
     lines = _lines(base)
     for hunk in reversed(hunks):
         lines[hunk.start : hunk.stop] = hunk.lines
-    return "".join(lines)
+    # Two edits that each add a helper of one name would both end up calling the later one.
+    old = _definitions(base)
+    added = {item for version in edited for item in _definitions(version).items() if item[0] not in old}
+    return "".join(lines) if len(added) == len({name for name, _ in added}) else None
+
+
+def _definitions(source: str) -> dict[str, str]:
+    """The code of each name that the module or one of its classes binds."""
+    try:
+        statements = list(ast.parse(source).body)
+    except SyntaxError:
+        return {}
+    statements += [inner for outer in statements if isinstance(outer, ast.ClassDef) for inner in outer.body]
+    named = {}
+    for statement in statements:
+        match statement:
+            case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+                named[name] = ast.dump(statement)
+    return named
 
 
 def excess(base: str, edited: Sequence[str], cell: str) -> str | None:

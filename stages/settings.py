@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from harness.settings import Settings, Url
 from harness.usage import FAMILIES, Family
 from stages.axes import Axis
-from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES
+from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES, Plan
 from stages.proposers.terms import Feedback
 
 ParentRule = Literal["none", "champion", "random", "clade_ucb"]
@@ -60,6 +60,8 @@ class SearchSettings(Settings):
         names = [axis.name for axis in self.given_axes or ()]
         if (self.axes == "given") != bool(names) or len(names) == 1 or len(set(names)) < len(names):
             raise ValueError("set axes to `given` together with two or more given_axes of different names")
+        if len(names) > (most := Plan.of(self.candidates).axes):
+            raise ValueError(f"{self.candidates} candidates have room for {most} given_axes; drop some")
         if self.method == "srsi" and self.parents != "none":
             raise ValueError("parents is a setting of BRSI; set method to brsi")
         if self.method == "brsi" and (self.warm_up, self.axes) != ("audited", "fixed"):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
+from harness.usage import FAMILIES
 from stages.settings import as_list
 from toolkit.data.settings import DEMO
 from toolkit.harnesses import is_file_name
@@ -50,9 +51,23 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
         section, _, key = name.partition(".")
         tree.setdefault(section, {})[key] = value
     try:
-        return Config.model_validate(tree)
+        config = Config.model_validate(tree)
     except ValidationError as error:
         raise InputError(*(_explain(problem, entries) for problem in error.errors())) from None
+    space = set(config.search.families)
+    if "perceive" in space and space != set(FAMILIES) and config.detector.backend == "none":
+        raise InputError("search.families: perceive needs a detector. Set detector.backend, or leave it out.")
+    return _keys_apart(config)
+
+
+def _keys_apart(config: Config) -> Config:
+    """An LLM proposer's key must not go to the executor's server, which may be a tunnel to anybody's."""
+    executor, proposer = config.executor, config.proposer
+    shares_the_key = proposer.backend == "llm" and proposer.api_key_env in (None, "OPENAI_API_KEY")
+    if shares_the_key and executor.api_key_env is None and executor.base_url != proposer.base_url:
+        own = executor.model_copy(update={"api_key_env": "EXECUTOR_API_KEY"})
+        return config.model_copy(update={"executor": own})
+    return config
 
 
 def _read(name: str, folder: Path, chain: list[Path]) -> _Entries:

@@ -334,3 +334,16 @@ def test_the_presets_pass_one_key_and_no_web_tool(preset, key, no_web):
     settings = load_config(preset).proposer
     assert (settings.backend, settings.env, settings.ports) == ("command", [key], [443])
     assert no_web in settings.command
+
+
+def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch):
+    statuses = iter([0, 1, 1, 0, 1, 1, 1])
+    bench.check = lambda: str(next(statuses))
+    monkeypatch.setattr("stages.proposers.command.agent._FIRST_WAIT_S", 0)
+    settings = ProposerSettings(backend="command", command=["sh", "-c", "exit $(./check)"], retries=2)
+    agent = CommandAgent(settings, TERMS, bench.journal)
+    agent.work(bench, "")
+    agent.work(bench, "")
+    with pytest.raises(InfrastructureError):
+        agent.work(bench, "")
+    assert [run["status"] for run in bench.journal.transcripts] == [0, 1, 1, 0, 1, 1, 1]

@@ -109,6 +109,7 @@ def test_merging_keeps_each_edit_or_reports_the_collision():
     assert merge(base, [base + "a\n", base + "b\n", "two\nthree\n"]) == "two\nthree\na\nb\n"
     assert merge(base, ["one\n2\nthree\n", "one\n2\nthree\n"]) == "one\n2\nthree\n"
     assert merge(base, ["one\n2\nthree\n", "one\nII\nthree\n"]) is None
+    assert merge(base, [f"def pick():\n    return 1\n{base}", f"{base}def pick():\n    return 2\n"]) is None
     assert added_lines(base, "one\n2\n\nthree\nfour\n") == 2
 
 

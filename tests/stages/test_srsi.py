@@ -249,3 +249,10 @@ def test_selection_under_a_frame_cap():
     search, finalists, _, _ = run(15, select_under_frames=8)
     cheap = [candidate for candidate in ranked(search.seeds + search.evolved) if candidate.usage.frames <= 8]
     assert finalists.champion is cheap[0]
+
+
+def test_a_seed_never_shares_a_name_with_a_candidate():
+    world = World(EFFECTS)
+    search = Search(Watched(), world, world, SearchSettings())
+    search.score_seeds([Proposal(name, seed_source("uniform", 4)) for name in ("001-a", "001-a", "my file")])
+    assert [seed.name for seed in search.seeds] == ["seed-001-a", "seed-001-a+", "my_file"]

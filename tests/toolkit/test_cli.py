@@ -98,7 +98,7 @@ def test_all_bad_input_is_reported_at_once_before_anything_is_spent(cli, project
         (["evolve", "--set", "search.candidate=20"], "Did you mean search.candidates?"),
         (["evolve", "--set", "search.seed"], "key=value"),
         (["evolve", "--set", "data.path=~nobody-here/q.csv"], "q.csv"),
-        (["evolve", "--set", "search.seeds=uniform,uniform"], "two are named"),
+        (["evolve", "--set", "search.families=perceive"], "needs a detector"),
         (["evolve", "--set", "search.seeds=config.yaml"], "search.seeds: config"),
         (["evolve", "--set", "search.parents=random"], "a setting of BRSI"),
         (["evolve", "--set", "data.path=null"], "data.path is not set"),

@@ -78,3 +78,15 @@ def test_a_bad_file_names_its_cause_and_no_secret(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause) as failure:
         load_config(tmp_path / "a.yaml")
     assert "hunter2" not in str(failure.value)
+
+
+def test_an_llm_proposer_s_key_is_not_the_executor_s():
+    assert load_config("default").executor.api_key_env is None
+    assert load_config("paper").executor.api_key_env == "EXECUTOR_API_KEY"
+    assert load_config("paper", ["executor.api_key_env=MINE"]).executor.api_key_env == "MINE"
+
+
+def test_given_axes_must_fit_the_budget():
+    axes = [{"name": name, "covers": "something"} for name in "abcde"]
+    with pytest.raises(InputError, match="room for 4"):
+        load_config("quickstart", {"search.axes": "given", "search.given_axes": axes})

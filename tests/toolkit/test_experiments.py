@@ -72,14 +72,15 @@ def test_a_search_starts_from_a_file_and_an_earlier_champion(project):
     proposer = BuiltinProposer(Terms(HarnessSettings(frames=4)))
     first = toolkit.evolve("config.yaml", {"search.method": "brsi"}, proposer=proposer, models=models)
     Path("mine.py").write_text(harness("return ctx.vlm_answer(n_frames=3)"))
-    second = toolkit.evolve("config.yaml", [f"search.seeds=mine.py,{first.run_id},aks"], models=models)
+    second = toolkit.evolve("config.yaml", [f"search.seeds=mine.py,{first.run_id},aks,aks"], models=models)
     seeds = {
         run.info.run_name: run.data.metrics
         for run in candidates(second.run_id)
         if run.data.tags["vh.stage"] == "seed"
     }
-    assert set(seeds) == {"mine", first.champion.name, "aks"}
-    assert (seeds["mine"]["mean_frames"], seeds[first.champion.name]["val_score"]) == (
+    earlier = re.sub(r"^(?=\d)", "seed-", first.champion.name)
+    assert set(seeds) == {"mine", earlier, "aks", "aks+"}
+    assert (seeds["mine"]["mean_frames"], seeds[earlier]["val_score"]) == (
         3,
         first.champion.validation,
     )

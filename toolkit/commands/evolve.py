@@ -1,7 +1,6 @@
 """`evolve`: a whole search, then held-out scoring."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -51,6 +50,7 @@ class EvolveResult:
     validation: Size
     held_out: Size
     seconds: float
+    frame_cap: float | None  # `search.select_under_frames`
 
 
 def evolve(
@@ -92,9 +92,9 @@ def evolve(
                 search = Search(chosen, evaluator, ledger, settings.search)
                 finalists = run_search(search, bench.harnesses or default_seeds(terms), storage, run_id)
             ending = HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score(search, finalists)
-            seconds = time.monotonic() - started
+            seconds, cap = time.monotonic() - started, settings.search.select_under_frames
             result = EvolveResult(
-                run_id, len(search.evolved), *ending, Size.of(validation), Size.of(held_out), seconds
+                run_id, len(search.evolved), *ending, Size.of(validation), Size.of(held_out), seconds, cap
             )
             tracker.log_json(run_id, "summary.json", result)
     return result
@@ -102,16 +102,11 @@ def evolve(
 
 def _check(bench: Workbench, *, own_proposer: bool) -> None:
     """What a search needs beyond what an evaluation does."""
-    config, names = bench.config, [seed.name for seed in bench.harnesses]
+    config = bench.config
     problems = [
         f"search.seeds: {seed.name}, {problem}."
         for seed in bench.harnesses
         for problem in violations(seed.source)
-    ]
-    problems += [
-        f"search.seeds: two are named {name}. Drop or rename one."
-        for name, count in Counter(names).items()
-        if count > 1
     ]
     if problems:
         raise InputError(*problems)

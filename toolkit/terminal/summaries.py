@@ -64,6 +64,10 @@ def _evolve(result: EvolveResult) -> Iterator[RenderableType]:
 
 def _conclusions(result: EvolveResult) -> Iterator[str]:
     champion, seed = result.champion, result.best_seed
+    if (cap := result.frame_cap) and champion.mean_frames <= cap:
+        yield f"The choice was among the harnesses of at most {cap:g} mean frames."
+    elif cap:
+        yield f"No harness kept to {cap:g} mean frames, so the choice was among the cheapest."
     if champion.run_id == seed.run_id:
         yield f"Nothing beat the seed {seed.name} in the final choice, so it stays champion."
         return

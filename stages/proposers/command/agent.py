@@ -24,6 +24,7 @@ from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 
 _SHOWN_CHARS = 2000
 _POLL_S = 0.1
+_FIRST_WAIT_S = 10
 
 
 class CommandAgent:
@@ -34,9 +35,20 @@ class CommandAgent:
     def __init__(self, settings: ProposerSettings, terms: Terms, journal: Journal) -> None:
         self._settings = settings
         self._journal = journal
+        self._has_worked = False
 
     def work(self, workspace: Workspace, brief: str) -> None:
-        """A failure with nothing written raises InfrastructureError; any other, AgentStoppedError."""
+        """A failure with nothing written raises InfrastructureError; any other, AgentStoppedError.
+
+        The first is retried once the command has been seen to work, since it is then an outage.
+        """
+        for attempt in range(self._settings.retries if self._has_worked else 0):
+            with suppress(InfrastructureError):
+                return self._run(workspace, brief)
+            time.sleep(_FIRST_WAIT_S * 2**attempt)
+        return self._run(workspace, brief)
+
+    def _run(self, workspace: Workspace, brief: str) -> None:
         output, status = Output(secrets(self._settings)), None
         with (
             tempfile.TemporaryDirectory(prefix="vh-agent-", ignore_cleanup_errors=True) as private,
@@ -49,6 +61,7 @@ class CommandAgent:
             finally:
                 self._record(brief, output, status)
         if status == 0:
+            self._has_worked = True
             return
         name = f"proposer.command: {self._settings.command[0]}"
         tail = "Its output ends:\n" + (output.text().strip()[-_SHOWN_CHARS:] or "(nothing)")
