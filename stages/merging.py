@@ -28,7 +28,7 @@ class _Hunk(NamedTuple):
 
 
 def merge(base: str, edited: Sequence[str]) -> str | None:
-    """The base with every version's changes; None if two change one line, or define one new name, differently.
+    """The base with every version's changes; None if two change one line, or add one name, differently.
 
     Lines that two versions insert at the same place are both kept, in the order of the versions.
     """

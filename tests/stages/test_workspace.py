@@ -264,11 +264,11 @@ def test_a_mended_proposal_counts_and_an_unmended_one_costs_its_slot(hire):
     assert "slot 2: its code is unchanged from idea" in agent.briefs[-1]
 
 
-def test_three_barren_rounds_in_a_row_end_the_search(hire):
-    proposer, _ = hire(SOUND, *[{}] * 6, SOUND, {})
-    assert [len(proposer.propose(brief_of(BASE))) for _ in range(6)] == [1, 0, 0, 1, 0, 0]
+def test_a_barren_round_ends_the_search_only_if_it_is_the_first(hire):
+    proposer, _ = hire(SOUND, *[{}] * 12, SOUND)
+    assert [len(proposer.propose(brief_of(BASE))) for _ in range(6)] == [1, 0, 0, 0, 0, 1]
     with pytest.raises(ToolkitError, match=r"out/1\.py does not exist"):
-        proposer.propose(brief_of(BASE))
+        hire({})[0].propose(brief_of(BASE))
 
 
 @pytest.mark.parametrize("trick", ["symlink", "hard link", "linked folder", "pipe"])

@@ -20,9 +20,9 @@ class Costs:
         self._means: dict[Recipe, Usage] = {}
 
     def usage(self, recipe: Recipe) -> Usage:
-        """The mean of a question on which the model is sure and one on which it is not."""
+        """The mean of its dry runs."""
         if recipe not in self._means:
-            self._means[recipe] = Usage.mean(self._dry_runs(recipe))
+            self._means[recipe] = Usage.mean(self.dry_runs(recipe))
         return self._means[recipe]
 
     def families(self, part: Part) -> set[str]:
@@ -46,7 +46,7 @@ class Costs:
                 and usage.tool_calls <= limits.tool_calls
                 and usage.render <= limits.renders
                 and set(usage.families) <= set(self._terms.families)
-                for usage in self._dry_runs(recipe)
+                for usage in self.dry_runs(recipe)
             )
         )
 
@@ -57,7 +57,8 @@ class Costs:
     def _alone(self, part: Part) -> Usage:
         return self.usage(Recipe(_COUNT).with_part(part))
 
-    def _dry_runs(self, recipe: Recipe) -> list[Usage]:
+    def dry_runs(self, recipe: Recipe) -> list[Usage]:
+        """Its cost on a question on which the model is sure, and on one on which it is not."""
         if recipe not in self._runs:
             # A mechanism for the other task would crash here; it is never affordable, but is priced.
             grounding = self._terms.grounding and self._suits_the_task(recipe)

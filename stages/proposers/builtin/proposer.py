@@ -161,7 +161,7 @@ class BuiltinProposer:
     ) -> Iterator[Option]:
         """Single moves first. Pairs of moves follow, for when those have all been tried."""
 
-        base = self._costs.usage(recipes[backbone])
+        base = self._costs.dry_runs(recipes[backbone])
 
         def steps(recipe: Recipe) -> list[Move]:
             own = [move for move in moves.single_moves(recipe) if move.axis in _kindred(axis)]
@@ -180,7 +180,7 @@ class BuiltinProposer:
 
         def passing(options: Iterable[Option]) -> Iterator[Option]:
             for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
-                if not axis.objection(base, self._costs.usage(option.move.result)):
+                if not any(map(axis.objection, base, self._costs.dry_runs(option.move.result))):
                     yield option
 
         singles = [Option(p, move) for p in parents if not p.off_axis for move in steps(recipes[p])]
@@ -202,23 +202,19 @@ class BuiltinProposer:
                 [Option(parent, Move(result, f"no_{slot.family}", f"Removing all use of {slot.family}"))]
             )
 
-        def merit(option: Option) -> tuple[bool, float]:
-            audited = audit(self._costs.usage(recipe), self._costs.usage(option.move.result))
-            return audited == "intensity", predicted(effects, option.move.result)
+        def best_first(changes: Iterable[Move]) -> Iterator[Option]:
+            options = [Option(parent, move) for move in changes]
+            return self._best_first(options, lambda option: predicted(effects, option.move.result))
 
-        changes = [*moves.resizings(recipe), *moves.retunings(recipe)]
-        further = [
-            *moves.resizings(recipe, (4, 0.25, 1.5, 0.75, 3)),
-            *(moves.then(a, b) for a in changes for b in moves.retunings(a.result)),
-        ]
-        # The second tier is for a champion that has stood so long that the first is used up.
-        return chain.from_iterable(
-            self._best_first([Option(parent, move) for move in tier], merit) for tier in (changes, further)
-        )
+        def passes_audit(option: Option) -> bool:
+            return audit(self._costs.usage(recipe), self._costs.usage(option.move.result)) == "intensity"
 
-    def _best_first(
-        self, options: Iterable[Option], merit: Callable[[Option], float | tuple[bool, float]]
-    ) -> Iterator[Option]:
+        # Where no number moves one family alone, a mechanism that uses more or less of it may.
+        numbers = [*moves.resizings(recipe), *moves.retunings(recipe)]
+        audited = filter(passes_audit, chain(best_first(numbers), best_first(moves.single_moves(recipe))))
+        return chain(audited, best_first(moves.single_moves(recipe)))
+
+    def _best_first(self, options: Iterable[Option], merit: Callable[[Option], float]) -> Iterator[Option]:
         ordered = sorted(options, key=merit, reverse=True)
         return (option for option in ordered if self._costs.affordable(option.move.result))
 

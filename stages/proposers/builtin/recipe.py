@@ -113,9 +113,10 @@ def parse(source: str) -> Recipe | None:
             case (ast.Assign() | ast.AugAssign()) as call if isinstance(call.value, ast.Call):
                 if (name := ast.unparse(call.value.func)) not in MECHANISMS:
                     return None
-                if not all(isinstance(word.value, ast.Constant) for word in call.value.keywords):
+                try:
+                    settings = {str(word.arg): ast.literal_eval(word.value) for word in call.value.keywords}
+                except ValueError:
                     return None
-                settings = {str(word.arg): ast.literal_eval(word.value) for word in call.value.keywords}
                 parts.append(Part.of(name, **settings))
     return Recipe(count, tuple(parts)) if count and parts else None
 

@@ -29,7 +29,6 @@ from stages.records import Proposal
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_BARREN_ROUNDS = 3  # in a row, after which the search stops
 _FIX = "Read its transcripts among the run's artifacts; use a stronger model, or raise proposer.send_backs."
 
 
@@ -44,15 +43,16 @@ class WorkspaceProposer:
         self._briefs = Briefs(settings.templates)
         self._reviewer = Reviewer(terms, Rehearser(terms, sandbox))
         self._notes: dict[str, str] = {}  # by workspace
-        self._patience = 1  # the rounds that may yet bring nothing
+        self._has_succeeded = False
 
     def propose(self, brief: Brief) -> list[Proposal]:
         task = "branch" if brief.charter else brief.stage
         outcome = self._commission(
             task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
         )
-        self._patience = _BARREN_ROUNDS if outcome.accepted else self._patience - 1
-        if self._patience <= 0:
+        # Later on, a barren round only costs its slots: days of scores should still yield a champion.
+        self._has_succeeded |= bool(outcome.accepted)
+        if not self._has_succeeded:
             raise _failure(f"No proposal succeeded in the {brief.stage} stage", outcome.reasons)
         return outcome.accepted
 
