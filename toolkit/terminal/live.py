@@ -36,6 +36,7 @@ class LiveProgress(Progress):
 
     def doing(self, activity: str) -> None:
         self._begin(activity, "")
+        self._champion = ""
         if not self._console.is_terminal:
             self._line(activity)
 

@@ -19,7 +19,8 @@ Vector = NDArray[np.float64]
 # In units of the archive's spread of scores. Most edits hurt, and in the paper's runs those on
 # roles and pixels hurt most: see the probes of its three Video-MME searches.
 _AXIS_PRIOR = {"multi_role": -0.6, "pixels": -0.6, "derived_state": -0.3, "wording": -0.3}
-DOUBLING = 0.25  # what twice the frames are usually worth
+_DOUBLING = 0.25  # what twice the frames are usually worth
+_PRICE = 0.3  # and what they must earn, or a search would find nothing else
 _SETTING_SD = 0.5
 _MIN_SPREAD_PP = 1.5
 _FLIP_SHARE = 0.1  # of the answers, by an ordinary edit; it sets the noise of a score
@@ -42,11 +43,12 @@ class Beliefs:
     def __init__(self, archive: Sequence[tuple[Recipe, Candidate]]) -> None:
         scores = np.array([candidate.score for _, candidate in archive])
         self.spread_pp = max(float(scores.std()), _MIN_SPREAD_PP)
+        self.doubling_price_pp = _PRICE * self.spread_pp
         prior_mean, prior_sd = np.zeros(len(_FEATURES)), np.full(len(_FEATURES), _SETTING_SD * self.spread_pp)
         for name, mechanism in MECHANISMS.items():
             prior_mean[_COLUMN[name]] = _AXIS_PRIOR.get(mechanism.axis, 0) * self.spread_pp
             prior_sd[_COLUMN[name]] = self.spread_pp
-        prior_mean[:2] = scores.mean(), DOUBLING * self.spread_pp
+        prior_mean[:2] = scores.mean(), _DOUBLING * self.spread_pp
         prior_sd[:2] = 10 * self.spread_pp, self.spread_pp
 
         # What the sum of mechanisms leaves unexplained, their interactions, counts as noise too.
@@ -56,9 +58,16 @@ class Beliefs:
         self.mean: Vector = covariance @ (design.T @ scores / noise + prior_mean / prior_sd**2)
         self._root = np.linalg.cholesky(covariance)
 
-    def draw(self, rng: np.random.Generator, boldness: float) -> Vector:
-        """One plausible set of effects. Acting on it tries what may be good, as often as it may be."""
-        return self.mean + boldness * self._root @ rng.standard_normal(len(self.mean))
+    def draw(self, rng: np.random.Generator, boldness: float, *, hope_for_frames: bool) -> Vector:
+        """One plausible set of effects. Acting on it tries what may be good, as often as it may be.
+
+        Without `hope_for_frames`, more frames are worth at most what the scores show: a hope that
+        fails costs twice the time, and hides what the mechanism beside it did.
+        """
+        effects = self.mean + boldness * self._root @ rng.standard_normal(len(self.mean))
+        if not hope_for_frames:
+            effects[1] = min(effects[1], self.mean[1])
+        return effects
 
 
 def predicted(effects: Vector, recipe: Recipe) -> float:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from math import log2
 
@@ -11,7 +12,7 @@ import numpy as np
 from stages.axes import FRAME_CHANGE, TEMPLATES, Axis, Charter
 from stages.compose import collide
 from stages.proposers.builtin import moves
-from stages.proposers.builtin.beliefs import DOUBLING, Beliefs, Vector, predicted
+from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.moves import Move
 from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
@@ -24,13 +25,8 @@ WORDING = Axis("wording", "how the question is put, with the same frames and cal
 
 _PARENTS = 3  # the best few are built on
 _DONORS = 8
-_BOLDNESS = {
-    "warm": 0.7,
-    "probe": 0.5,
-    "race": 0.5,
-    "brsi": 0.5,
-    "merge": 0.3,
-}  # the share of the doubt that is explored
+# The share of the doubt that each stage explores.
+_BOLDNESS = {"warm": 0.7, "probe": 0.5, "race": 0.5, "brsi": 0.5, "merge": 0.3}
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,10 @@ class Option:
         return Proposal(
             self.move.name, recipe.source(), self.parent.name, hypothesis, tuple(sorted(recipe.names))
         )
+
+
+Merit = Callable[[Option], float]
+Recipes = dict[Candidate, Recipe]  # best first
 
 
 class BuiltinProposer:
@@ -63,14 +63,15 @@ class BuiltinProposer:
         favoured = [parent for parent in parents if parent.name in brief.suggested] or parents[:_PARENTS]
         proposals = []
         for slot in brief.slots:
-            effects = beliefs.draw(rng, _BOLDNESS[brief.stage])
+            effects = beliefs.draw(rng, _BOLDNESS[brief.stage], hope_for_frames=axis is not None)
+            merit = partial(self._net_promise, recipes, effects, beliefs.doubling_price_pp)
             if slot.kind != "free":
                 parent = next(candidate for candidate in parents if candidate.name == slot.parent)
-                options = self._for_slot(slot, parent, recipes[parent], effects)
+                options = self._for_slot(slot, parent, recipes[parent], merit)
             elif axis:
                 options = self._on_axis(axis, brief.reference, parents, recipes, effects)
             else:
-                options = self._free(favoured, recipes, effects, DOUBLING * beliefs.spread_pp)
+                options = self._best_first(_free_options(favoured, recipes), merit)
             # A removal that repeats a harness is still the contrast that was asked for, and costs nothing.
             options = (option for option in options if self._costs.affordable(option.move.result))
             if option := _first_new(options, set() if slot.kind == "removal" else tried):
@@ -97,23 +98,30 @@ class BuiltinProposer:
         return charters[:given] + chosen[: nomination.free_form]
 
     def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
-        """The move that the branch's evidence favours, of those that its candidates made."""
+        """The move that the branch's evidence favours, if possible of those that its candidates made."""
         if brief.charter is None:
             return None
         recipes, beliefs = self._study(brief.archive)
         backbone, base = brief.reference, recipes[brief.reference]
-        untried = None
-        for option in self._on_axis(brief.charter.axis, backbone, [backbone], recipes, beliefs.mean):
-            result = option.move.result
-            if result == base or any(collide(backbone, result.source(), other) for other in avoid):
-                continue
-            sources = [c.name for c, recipe in recipes.items() if c.axis and _shares(recipe, base, result)]
-            proposal = option.proposal("carries the branch's mechanism")
-            edit = Edit(proposal, sources, _gain(beliefs.mean, base, result))
-            if sources:
-                return edit
-            untried = untried or edit
-        return untried
+        axis = brief.charter.axis
+
+        def sources(option: Option) -> list[str]:
+            return [
+                c.name
+                for c, recipe in recipes.items()
+                if c.axis and _shares(recipe, base, option.move.result)
+            ]
+
+        singles = [Option(backbone, move) for move in self._steps(axis, base)]
+        # A pair of moves that ends in one change, such as a count halved twice, is as small an edit.
+        pairs = (pair for pair in self._pairs(axis, backbone, base) if pair.move.result.parts == base.parts)
+        for options in (filter(sources, chain(singles, pairs)), singles):
+            for option in self._passing(axis, backbone, options, recipes, beliefs.mean):
+                result = option.move.result
+                if result != base and not any(collide(backbone, result.source(), other) for other in avoid):
+                    proposal = option.proposal("carries the branch's mechanism")
+                    return Edit(proposal, sources(option), _gain(beliefs.mean, base, result))
+        return None
 
     def _recipe(self, candidate: Candidate) -> Recipe | None:
         if recipe := parse(candidate.proposal.source):
@@ -124,75 +132,54 @@ class BuiltinProposer:
             else nearest_recipe(candidate.usage, self._terms.limits.frames, grounding=self._terms.grounding)
         )
 
-    def _study(self, archive: Sequence[Candidate]) -> tuple[dict[Candidate, Recipe], Beliefs]:
+    def _study(self, archive: Sequence[Candidate]) -> tuple[Recipes, Beliefs]:
         """The scored candidates' recipes, best first, and what their scores say."""
         recipes = {candidate: recipe for candidate in ranked(archive) if (recipe := self._recipe(candidate))}
         # A repeat of a recipe has the same answers, so it is no further evidence.
         return recipes, Beliefs(list({recipe: candidate for candidate, recipe in recipes.items()}.items()))
 
-    def _free(
-        self, parents: Sequence[Candidate], recipes: dict[Candidate, Recipe], effects: Vector, price_pp: float
-    ) -> Iterator[Option]:
-        options = []
-        for parent in parents:
-            recipe = recipes[parent]
-            changes = [*moves.additions(recipe), *moves.removals(recipe)]
-            changes += [
-                moves.combination(recipe, recipes[donor], donor.name) for donor in list(recipes)[:_DONORS]
-            ]
-            for change in changes:
-                if set(change.result.names) != set(recipe.names):
-                    resized = [moves.then(change, resizing) for resizing in moves.resizings(change.result)]
-                    options += [Option(parent, move) for move in (change, *resized)]
-
-        def price(option: Option) -> float:
-            # More frames must earn more than their usual worth, or a search would find nothing else.
-            return price_pp * log2(max(self._costs.estimated_frames(option.move.result), 1))
-
-        return self._best_first(options, lambda option: _promise(option, recipes, effects) - price(option))
+    def _net_promise(self, recipes: Recipes, effects: Vector, price_pp: float, option: Option) -> float:
+        frames = max(self._costs.estimated_frames(option.move.result), 1)
+        return _promise(option, recipes, effects) - price_pp * log2(frames)
 
     def _on_axis(
-        self,
-        axis: Axis,
-        backbone: Candidate,
-        parents: Sequence[Candidate],
-        recipes: dict[Candidate, Recipe],
-        effects: Vector,
+        self, axis: Axis, backbone: Candidate, parents: Sequence[Candidate], recipes: Recipes, effects: Vector
     ) -> Iterator[Option]:
         """Single moves first. Pairs of moves follow, for when those have all been tried."""
-
-        base = self._costs.dry_runs(recipes[backbone])
-
-        def steps(recipe: Recipe) -> list[Move]:
-            own = [move for move in moves.single_moves(recipe) if move.axis in _kindred(axis)]
-            if axis.frames == "change":
-                return own
-            # A mechanism that adds passes stays on its axis if each pass shows fewer frames.
-            factors = (
-                self._costs.estimated_frames(recipe) / self._costs.estimated_frames(m.result) for m in own
-            )
-            return own + [
-                moves.then(move, resizing)
-                for move, factor in zip(own, factors, strict=True)
-                if abs(factor - 1) >= FRAME_CHANGE
-                for resizing in moves.resizings(move.result, [factor])
-            ]
-
-        def passing(options: Iterable[Option]) -> Iterator[Option]:
-            for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
-                if not any(map(axis.objection, base, self._costs.dry_runs(option.move.result))):
-                    yield option
-
-        singles = [Option(p, move) for p in parents if not p.off_axis for move in steps(recipes[p])]
-        yield from passing(singles)
-        yield from passing(
-            Option(single.parent, moves.then(single.move, second))
-            for single in singles
-            if single.parent is backbone
-            for second in steps(single.move.result)
+        singles = (
+            Option(p, move) for p in parents if not p.off_axis for move in self._steps(axis, recipes[p])
         )
+        for options in (singles, self._pairs(axis, backbone, recipes[backbone])):
+            yield from self._passing(axis, backbone, options, recipes, effects)
 
-    def _for_slot(self, slot: Slot, parent: Candidate, recipe: Recipe, effects: Vector) -> Iterator[Option]:
+    def _passing(
+        self, axis: Axis, backbone: Candidate, options: Iterable[Option], recipes: Recipes, effects: Vector
+    ) -> Iterator[Option]:
+        """Those that pass the axis's test whether or not the model is sure, the most promising first."""
+        base = self._costs.dry_runs(recipes[backbone])
+        for option in self._best_first(options, lambda option: _promise(option, recipes, effects)):
+            if not any(map(axis.objection, base, self._costs.dry_runs(option.move.result))):
+                yield option
+
+    def _pairs(self, axis: Axis, parent: Candidate, recipe: Recipe) -> Iterator[Option]:
+        for first in self._steps(axis, recipe):
+            yield from (
+                Option(parent, moves.then(first, second)) for second in self._steps(axis, first.result)
+            )
+
+    def _steps(self, axis: Axis, recipe: Recipe) -> Iterator[Move]:
+        frames = self._costs.estimated_frames
+        for move in moves.single_moves(recipe):
+            if move.axis in _kindred(axis):
+                yield move
+                # A mechanism that adds passes stays on its axis if each pass shows fewer frames.
+                if (
+                    axis.frames == "keep"
+                    and abs((factor := frames(recipe) / frames(move.result)) - 1) >= FRAME_CHANGE
+                ):
+                    yield from (moves.then(move, other) for other in moves.resizings(move.result, [factor]))
+
+    def _for_slot(self, slot: Slot, parent: Candidate, recipe: Recipe, merit: Merit) -> Iterator[Option]:
         if slot.kind == "removal":
             result = recipe
             for part in recipe.parts:
@@ -203,8 +190,7 @@ class BuiltinProposer:
             )
 
         def best_first(changes: Iterable[Move]) -> Iterator[Option]:
-            options = [Option(parent, move) for move in changes]
-            return self._best_first(options, lambda option: predicted(effects, option.move.result))
+            return self._best_first([Option(parent, move) for move in changes], merit)
 
         def passes_audit(option: Option) -> bool:
             return audit(self._costs.usage(recipe), self._costs.usage(option.move.result)) == "intensity"
@@ -214,9 +200,21 @@ class BuiltinProposer:
         audited = filter(passes_audit, chain(best_first(numbers), best_first(moves.single_moves(recipe))))
         return chain(audited, best_first(moves.single_moves(recipe)))
 
-    def _best_first(self, options: Iterable[Option], merit: Callable[[Option], float]) -> Iterator[Option]:
+    def _best_first(self, options: Iterable[Option], merit: Merit) -> Iterator[Option]:
         ordered = sorted(options, key=merit, reverse=True)
         return (option for option in ordered if self._costs.affordable(option.move.result))
+
+
+def _free_options(parents: Sequence[Candidate], recipes: Recipes) -> Iterator[Option]:
+    """Every change of mechanism, on its own and with the frames halved or doubled."""
+    for parent in parents:
+        recipe = recipes[parent]
+        gifts = (moves.combination(recipe, recipes[donor], donor.name) for donor in list(recipes)[:_DONORS])
+        for change in chain(moves.additions(recipe), moves.removals(recipe), gifts):
+            if set(change.result.names) != set(recipe.names):
+                yield Option(parent, change)
+                for resizing in moves.resizings(change.result):
+                    yield Option(parent, moves.then(change, resizing))
 
 
 def _kindred(axis: Axis) -> list[str]:
@@ -239,7 +237,7 @@ def _gain(effects: Vector, before: Recipe, after: Recipe) -> float:
     return predicted(effects, after) - predicted(effects, before)
 
 
-def _promise(option: Option, recipes: dict[Candidate, Recipe], effects: Vector) -> float:
+def _promise(option: Option, recipes: Recipes, effects: Vector) -> float:
     """The predicted score, with half of what the model leaves unexplained in the parent's."""
     unexplained = option.parent.score - predicted(effects, recipes[option.parent])
     return predicted(effects, option.move.result) + unexplained / 2
