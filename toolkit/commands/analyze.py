@@ -19,7 +19,7 @@ _MISSING = {
     "beta": "it needs three harnesses with held-out scores, and different validation scores",
     "noise_share": "it needs three harnesses within 10 points of the best seed, with different scores",
     "fit_share": "it needs β and the noise share",
-    "inflation": "it needs held-out scores of a random sample of candidates; the front's would understate it",
+    "inflation": "it needs held-out scores of a random sample of candidates, since the front understates it",
     "gap": "the search has not scored a champion on held-out",
 }
 

@@ -158,10 +158,15 @@ def _analyze(result: AnalyzeResult) -> Iterator[RenderableType]:
             stage.stage, str(stage.candidates), *(_number(x, 1) for x in figures), _number(stage.power, 2)
         )
     yield stages
-    rows = {"noise_share": result.noise_share, "fit_share": result.fit_share, "gap": result.gap}
-    for name, value in rows.items():
-        if value is not None:
-            yield f"{name.replace('_', ' ').capitalize()}: {value:.2f}"
+    if result.noise_share is not None:
+        yield f"Noise share: {result.noise_share:.2f} of the variance of validation scores."
+    if result.fit_share is not None:
+        rough = (
+            "" if 0 <= result.fit_share <= 1 else " It lies outside 0 to 1, so these estimates are too rough."
+        )
+        yield f"Fit share: {result.fit_share:.2f}, the rest after β and noise.{rough}"
+    if result.gap is not None:
+        yield f"Gap: the champion's validation score minus its held-out score is {result.gap:+.1f} points."
     for name, reason in result.missing.items():
         yield f"{name.replace('_', ' ').capitalize()}: missing; {reason}."
 

@@ -148,7 +148,7 @@ class Tracker:
     def _experiment(self) -> str:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
         if (experiment := self._client.get_experiment_by_name(name)) is None:
-            # This kind makes the UI open on the table of runs.
+            # The UI then treats it as training runs, not as traces of an application.
             return str(
                 self._client.create_experiment(
                     name, tags={"mlflow.experimentKind": "custom_model_development"}
