@@ -97,7 +97,7 @@ class CacheSettings(Settings):
 class HarnessSettings(Settings):
     """What a harness gets by default, and what it may spend on one question."""
 
-    frames: PositiveInt = 16
+    frames: int = Field(default=16, ge=1, le=4096)
     max_pixels: int = Field(default=230_400, ge=MIN_PIXELS)
     answer_tokens: PositiveInt = 16
     note_tokens: PositiveInt = 64

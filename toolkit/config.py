@@ -158,9 +158,8 @@ def _explain(problem: ErrorDetails, entries: _Entries) -> str:
     prefix = ".".join(map(str, problem["loc"][:2]))
     name = next((name for name in entries if f"{name}.".startswith(f"{prefix}.")), prefix)
     place = entries[name][1] if name in entries else "the config"
-    if (
-        len(problem["loc"]) != 2 and problem["type"] != "extra_forbidden"
-    ):  # a whole section, or part of a list
+    # A whole section, or part of a list.
+    if len(problem["loc"]) != 2 and problem["type"] != "extra_forbidden":
         name = ".".join(map(str, problem["loc"]))
     if problem["type"] == "value_error":  # the value may be a secret
         return f"{place}: {name}: {problem['msg'].removeprefix('Value error, ')}."

@@ -84,11 +84,8 @@ def evolve(
             ledger = MlflowLedger(tracker, run_id, bench.scorer, validation, len(held_out), progress)
             evaluator = ValidationEvaluator(bench.scorer, validation, settings.search.feedback_level)
             terms = _terms(bench, evaluator)
-            with (
-                nullcontext(proposer)
-                if proposer
-                else open_proposer(settings.proposer, terms, ledger) as chosen
-            ):
+            opened = nullcontext(proposer) if proposer else open_proposer(settings.proposer, terms, ledger)
+            with opened as chosen:
                 search = Search(chosen, evaluator, ledger, settings.search)
                 finalists = run_search(search, bench.harnesses or default_seeds(terms), storage, run_id)
             ending = HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score(search, finalists)
@@ -123,19 +120,17 @@ def _check(bench: Workbench, *, own_proposer: bool) -> None:
 
 
 def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
-    config, feedback = bench.config, bench.config.search.feedback_level
+    config, search = bench.config, bench.config.search
+    viewer = partial(evaluator.view, bench.runtime, config.harness.max_pixels)
+    unavailable = ["perceive"] if config.detector.backend == "none" else []
     return Terms(
         limits=config.harness,
-        max_frames=config.search.max_frames,
-        families=tuple(
-            name for name in config.search.families if name != "perceive" or config.detector.backend != "none"
-        ),
+        max_frames=search.max_frames,
+        families=tuple(name for name in search.families if name not in unavailable),
         grounding=bench.dataset.questions[0].grounding,
-        feedback=feedback,
-        viewer=partial(evaluator.view, bench.runtime, config.harness.max_pixels)
-        if feedback == "multimodal"
-        else None,
-        seed=config.search.seed,
+        feedback=search.feedback_level,
+        viewer=viewer if search.feedback_level == "multimodal" else None,
+        seed=search.seed,
     )
 
 
