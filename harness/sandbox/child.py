@@ -31,8 +31,8 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
         importlib.import_module(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    mechanisms, confine_fork = confine()
-    Channel(control).send(mechanisms)
+    confined, confine_fork = confine()
+    Channel(control).send(confined)
     gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:

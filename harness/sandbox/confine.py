@@ -15,17 +15,16 @@ _TO_FORK = """
 """
 
 
-def confine() -> tuple[list[str], Callable[[], None]]:
+def confine() -> tuple[bool, Callable[[], None]]:
     """Confine this process for good.
 
-    Returns the mechanisms in force and a function that each fork calls to give up forking too.
+    Returns whether seccomp is in force, and a function that each fork calls to give up forking too.
     """
-    mechanisms: list[str] = []
     try:
         import landlock
         import pyseccomp
     except (ImportError, RuntimeError):  # not Linux, or no libseccomp
-        return mechanisms, lambda: None
+        return False, lambda: None
 
     def allowing(calls: str) -> Callable[[], None]:
         rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
@@ -37,9 +36,8 @@ def confine() -> tuple[list[str], Callable[[], None]]:
     confine_parent, confine_fork = allowing(_TO_COMPUTE + _TO_FORK), allowing(_TO_COMPUTE)
     with suppress(landlock.LandlockError):  # older kernels; seccomp alone refuses to open files too
         landlock.Ruleset().apply()
-        mechanisms.append("landlock")
     try:
         confine_parent()
     except OSError:
-        return mechanisms, lambda: None
-    return [*mechanisms, "seccomp"], confine_fork
+        return False, lambda: None
+    return True, confine_fork

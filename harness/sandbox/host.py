@@ -65,7 +65,7 @@ class Sandbox:
                 start_new_session=True,
             )
         try:
-            self.confined = "seccomp" in Channel(self._control).receive()
+            self.confined: bool = Channel(self._control).receive()
         except EOFError:
             raise InfrastructureError(f"The sandbox process did not start under {sys.executable}.") from None
         if not self.confined:

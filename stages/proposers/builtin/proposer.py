@@ -54,7 +54,8 @@ class BuiltinProposer:
 
     def propose(self, brief: Brief) -> list[Proposal]:
         recipes, beliefs = self._study(brief.archive)
-        tried = {self._recipe(c) for c in brief.archive if c.stage != "seed"} | set(recipes.values())
+        failed = (c for c in brief.archive if c.failed and c.stage != "seed")
+        tried = {*recipes.values(), *map(self._recipe, failed)}
         axis = brief.charter.axis if brief.charter else None
         rng = np.random.default_rng(
             [self._terms.seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
@@ -73,7 +74,6 @@ class BuiltinProposer:
             else:
                 options = self._best_first(_free_options(favoured, recipes), merit)
             # A removal that repeats a harness is still the contrast that was asked for, and costs nothing.
-            options = (option for option in options if self._costs.affordable(option.move.result))
             if option := _first_new(options, set() if slot.kind == "removal" else tried):
                 tried.add(option.move.result)
                 purpose = "should raise the score" if slot.kind == "free" else "shows what that is worth"
@@ -185,9 +185,8 @@ class BuiltinProposer:
             for part in recipe.parts:
                 if slot.family in self._costs.families(part):
                     result = result.without(part)
-            return iter(
-                [Option(parent, Move(result, f"no_{slot.family}", f"Removing all use of {slot.family}"))]
-            )
+            move = Move(result, f"no_{slot.family}", f"Removing all use of {slot.family}")
+            return self._best_first([Option(parent, move)], merit)
 
         def best_first(changes: Iterable[Move]) -> Iterator[Option]:
             return self._best_first([Option(parent, move) for move in changes], merit)
