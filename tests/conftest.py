@@ -25,7 +25,5 @@ def shared_data():
 
 @pytest.fixture
 def chat_server():
-    server = ChatServer()
-    yield server
-    server.shutdown()
-    server.server_close()
+    with ChatServer() as server:
+        yield server

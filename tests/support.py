@@ -137,6 +137,13 @@ class ChatServer(ThreadingHTTPServer):
         self.fault = lambda body: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def complete(self, body):
+        return _completion(body)
+
 
 class _ChatHandler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -144,7 +151,9 @@ class _ChatHandler(BaseHTTPRequestHandler):
         self.server.bodies.append(body)
         status = self.server.fault(body)
         payload = (
-            {"error": {"message": f"no: {self.headers['Authorization']}"}} if status else _completion(body)
+            {"error": {"message": f"no: {self.headers['Authorization']}"}}
+            if status
+            else self.server.complete(body)
         )
         self.send_response(status or 200)
         self.send_header("Content-Type", "application/json")

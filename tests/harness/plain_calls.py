@@ -50,3 +50,15 @@ def assert_plain_logits(passes, expected, tolerance):
             (torch.stack(rows) - logits).abs().max() for rows in steps.values() if len(rows) == len(logits)
         ]
         assert min(errors) < tolerance
+
+
+def tokens_read_twice(executor, requests, plain, passes, tolerance):
+    """Ask twice, asserting batches with the plain results. Returns the tokens that each time read."""
+    tokens_read = []
+    for _ in range(2):
+        passes.clear()
+        assert [reply.text for reply in executor.complete(requests)] == [text for text, _ in plain]
+        assert_plain_logits(passes, plain, tolerance)
+        assert max(map(len, passes)) > 1
+        tokens_read.append(sum(count for one in passes for _, count, _ in one))
+    return tokens_read

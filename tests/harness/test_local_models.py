@@ -17,7 +17,7 @@ from harness.models.smolvlm import SmolVLM
 from harness.settings import DetectorSettings, ExecutorSettings, RetrieverSettings
 from harness.video.clip import VideoLibrary
 from harness.video.picture import Picture
-from tests.harness.plain_calls import assert_plain_logits, plain_results, record_passes
+from tests.harness.plain_calls import plain_results, record_passes, tokens_read_twice
 
 pytestmark = pytest.mark.model
 
@@ -62,13 +62,7 @@ def passes(monkeypatch):
 @pytest.mark.parametrize("prefix_cache_mb", [0, 4, 256], ids=["no prefixes", "evicted", "kept"])
 def test_batched_cached_and_shared_calls_give_the_plain_logits(plain, features, passes, prefix_cache_mb):
     executor = LocalExecutor(SETTINGS.model_copy(update={"prefix_cache_mb": prefix_cache_mb}), features)
-    tokens_read = []
-    for _ in range(2):
-        passes.clear()
-        assert [reply.text for reply in executor.complete(REQUESTS)] == [text for text, _ in plain]
-        assert_plain_logits(passes, plain, 2e-3)
-        assert max(map(len, passes)) > 1
-        tokens_read.append(sum(count for one in passes for _, count, _ in one))
+    tokens_read = tokens_read_twice(executor, REQUESTS, plain, passes, 2e-3)
     executor.close()
     assert (tokens_read[1] < tokens_read[0] / 4) == (prefix_cache_mb == 256)
 

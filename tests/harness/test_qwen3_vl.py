@@ -15,7 +15,7 @@ from harness.models.qwen3_vl import Qwen3VL
 from harness.models.weights import Weights
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.harness.plain_calls import assert_plain_logits, plain_results, record_passes
+from tests.harness.plain_calls import plain_results, record_passes, tokens_read_twice
 
 SPECIAL = ["im_start", "im_end", "vision_start", "vision_end", "image_pad", "video_pad"]
 TEMPLATE = (
@@ -108,13 +108,7 @@ def test_batched_cached_and_shared_calls_give_the_plain_logits(
     executor = executor_of(
         folder, DiskStore(tmp_path, 1), prefix_cache_mb=prefix_cache_mb, batch_size=batch_size
     )
-    tokens_read = []
-    for _ in range(2):
-        passes.clear()
-        assert [reply.text for reply in executor.complete(REQUESTS)] == [text for text, _ in plain]
-        assert_plain_logits(passes, plain, 1e-4)
-        assert max(map(len, passes)) > 1
-        tokens_read.append(sum(count for one in passes for _, count, _ in one))
+    tokens_read = tokens_read_twice(executor, REQUESTS, plain, passes, 1e-4)
     executor.close()
     assert encoded == [WIDE, TALL, SMALL, OTHER]
     assert (tokens_read[1] < tokens_read[0] / 4) == (prefix_cache_mb > 0)

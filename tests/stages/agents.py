@@ -2,8 +2,6 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 from harness.runtime.dry import dry_run
@@ -11,7 +9,7 @@ from harness.settings import HarnessSettings
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import Slot
-from tests.support import harness
+from tests.support import ChatServer, harness
 
 LIMITS = HarnessSettings(frames=8, pool_fps=0.2)
 ANSWER = "return ctx.vlm_answer(frames)"
@@ -65,22 +63,18 @@ class Diary:
         self.tokens = [self.tokens[0] + input_tokens, self.tokens[1] + output_tokens]
 
 
-class ToolServer(ThreadingHTTPServer):
+class ToolServer(ChatServer):
     """`model(brief)` is a generator for one conversation. It is sent the results of each turn, and
     yields a list of calls or a whole choice. `fault(body)` may return an HTTP status to fail with."""
 
     def __init__(self, model=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.model = model
-        self.bodies = []
-        self.fault = lambda body: None
         self._turns = None
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        super().__init__()
 
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+    def complete(self, body):
+        usage = {"prompt_tokens": 100, "completion_tokens": 7}
+        return {"choices": [self.choose(body["messages"])], "usage": usage}
 
     def choose(self, messages):
         last = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
@@ -93,25 +87,6 @@ class ToolServer(ThreadingHTTPServer):
         except StopIteration:
             return {"message": {"content": "Done."}, "finish_reason": "stop"}
         return step if isinstance(step, dict) else {"message": {"content": None, "tool_calls": step}}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.bodies.append(body)
-        if status := self.server.fault(body):
-            payload = {"error": {"message": f"no: {self.headers['Authorization']}"}}
-        else:
-            usage = {"prompt_tokens": 100, "completion_tokens": 7}
-            payload = {"choices": [self.server.choose(body["messages"])], "usage": usage}
-        self.send_response(status or 200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(payload).encode())
-
-    def log_message(self, *_):
-        pass
 
 
 class Researcher:
