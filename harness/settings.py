@@ -55,8 +55,8 @@ class ExecutorSettings(Settings):
 
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    batch_size: PositiveInt = 16
-    prefix_cache_mb: NonNegativeInt = 1024
+    batch_size: PositiveInt | None = None
+    prefix_cache_mb: NonNegativeInt | None = None
 
 
 class RetrieverSettings(Settings):

@@ -1,25 +1,22 @@
-"""Running harnesses on questions, many at a time, and marking their answers against gold."""
+"""Asking harnesses each question once, and marking their answers against gold."""
 
-import resource
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 from harness.guard import violations
-from harness.runtime import Outcome, Runtime, Task
+from harness.runtime import Outcome, Task
 from harness.sandbox.host import HarnessError
 from harness.spans import best_iou
 from harness.usage import Usage
+from toolkit.answering import Answerer, Job
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
 
 Pair = tuple[str, Question]  # a harness's source, and a question for it
 
 _MAX_EMPTY_SHARE = 0.05
-_FILES_PER_THREAD = 16
 
 
 @dataclass(frozen=True)
@@ -85,14 +82,9 @@ class Sheet:
 class Scorer:
     """Asks each harness each question once, however often its answer is wanted."""
 
-    def __init__(self, runtime: Runtime, concurrency: int, progress: Progress, keep_exchanges: bool) -> None:
-        self._runtime = runtime
+    def __init__(self, answerer: Answerer, progress: Progress, keep_exchanges: bool) -> None:
+        self._answerer = answerer
         self._keep_exchanges = keep_exchanges
-        # Spare threads decode frames and run harness code while the others wait for the executor.
-        self._threads = concurrency + concurrency // 4
-        # The threads last as long as the scorer, since each keeps a connection to every cache.
-        self._pool = ThreadPoolExecutor(self._threads, "question")
-        _allow_open_files(_FILES_PER_THREAD * self._threads)
         self._progress = progress
         self._answers: dict[str, dict[str, Answer]] = defaultdict(dict)
         self._failures: dict[str, HarnessError] = {}
@@ -113,7 +105,7 @@ class Scorer:
         # Video by video, so that calls on the same frames find them in memory and share prefixes.
         pending.sort(key=lambda pair: (pair[1].video, pair[1].id))
         alive = (pair for pair in pending if pair[0] not in self._failures)
-        for done, ((source, _), answer) in enumerate(self._answer_all(alive), 1):
+        for done, (source, answer) in enumerate(self._answer_all(alive, self._keep_exchanges), 1):
             self._answers[source][answer.question.id] = answer
             if answer.error and not forgive:
                 self._failures.setdefault(source, answer.error)
@@ -130,34 +122,24 @@ class Scorer:
             failure = HarnessError(f"{empty} of its {len(questions)} answers were empty")
         return Sheet(answers, failure)
 
-    def close(self) -> None:
-        """Does not wait: after an error, closing the runtime ends the questions in flight."""
-        self._pool.shutdown(wait=False, cancel_futures=True)
+    def transcripts(self, source: str, questions: Sequence[Question]) -> list[Answer]:
+        """Answers with their exchanges, in any order. The replies come from the cache."""
+        return [answer for _, answer in self._answer_all(((source, one) for one in questions), True)]
 
-    def _answer_all(self, pairs: Iterator[Pair]) -> Iterator[tuple[Pair, Answer]]:
-        """Answers as they come. A pair is drawn only when a thread is free for it."""
-        running: dict[Future[Answer], Pair] = {}
-        while True:
-            for pair in islice(pairs, self._threads - len(running)):
-                running[self._pool.submit(self._answer, pair)] = pair
-            if not running:
-                return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
+    def tally(self) -> Counter[str]:
+        """The executor's calls and tokens so far."""
+        return self._answerer.tally()
 
-    def _answer(self, pair: Pair) -> Answer:
-        source, question = pair
-        task = Task(question.path, question.text, question.options, question.end_s)
-        try:
-            outcome = self._runtime.run(source, task)
-        except HarnessError as error:
-            return Answer(question, Outcome(None, Usage()), error.with_traceback(None))
-        return Answer(question, outcome if self._keep_exchanges else replace(outcome, exchanges=()))
+    def _answer_all(self, pairs: Iterable[Pair], keep_exchanges: bool) -> Iterator[tuple[str, Answer]]:
+        asked: dict[Job, Question] = {}
 
+        def job(source: str, question: Question) -> Job:
+            task = Task(question.path, question.text, question.options, question.end_s, question.blind)
+            asked[made := Job(source, task, keep_exchanges)] = question
+            return made
 
-def _allow_open_files(count: int) -> None:
-    """Raise this process's limit, which starts as low as 256, as far as the system lets it."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = count + 256 if hard == resource.RLIM_INFINITY else min(count + 256, hard)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        for done, result in self._answerer.answer_all(job(*pair) for pair in pairs):
+            if isinstance(result, HarnessError):
+                yield done.source, Answer(asked.pop(done), Outcome(None, Usage()), result)
+            else:
+                yield done.source, Answer(asked.pop(done), result)

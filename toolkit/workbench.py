@@ -10,6 +10,7 @@ from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
 from stages.records import Proposal
+from toolkit.answering import ThreadAnswerer
 from toolkit.data.dataset import Dataset, load_dataset, read_questions
 from toolkit.data.questions import Split
 from toolkit.harnesses import find_harness
@@ -60,5 +61,6 @@ def open_workbench(
         if problems or not dataset:
             raise InputError(*problems)
         keep_exchanges = config.search.feedback_level != "blindfolded"
-        with closing(Scorer(runtime, config.executor.concurrency, progress, keep_exchanges)) as scorer:
+        with closing(ThreadAnswerer(runtime, config.executor.concurrency)) as answerer:
+            scorer = Scorer(answerer, progress, keep_exchanges)
             yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer)

@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from harness.cache import Store, content_key
@@ -46,6 +47,9 @@ class Request:
 class Reply:
     text: str
     letters: dict[str, float]  # probabilities where the reply first gives a lone letter; empty if unknown
+    # What it cost, where the back end says: `prompt_tokens`, `reused_tokens` (those of the prompt that a
+    # prefix cache supplied) and `output_tokens`.
+    tokens: dict[str, int] = field(default_factory=dict, compare=False)
 
 
 class Executor(Protocol):
@@ -71,16 +75,30 @@ class CachedExecutor:
     def __init__(self, executor: Executor, store: Store) -> None:
         self.executor = executor
         self._store = store
+        self._lock = threading.Lock()
+        self._tally: Counter[str] = Counter()
+
+    def tally(self) -> Counter[str]:
+        """The `calls` so far, the `paid_calls` among them that no cache answered, and those calls' tokens."""
+        with self._lock:
+            return self._tally.copy()
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
+        self._count(calls=len(requests))
         return [Reply(**json.loads(blob)) for blob in self._store.map(requests, self._key, self._ask)]
 
     def _key(self, request: Request) -> str:
         messages = request.messages(lambda picture: {"picture": picture.digest})
         return content_key(self.executor.identity, messages, request.max_tokens)
 
-    def _ask(self, requests: list[Request]) -> Iterable[bytes]:
-        return (json.dumps(asdict(reply)).encode() for reply in self.executor.complete(requests))
+    def _ask(self, requests: list[Request]) -> Iterator[bytes]:
+        for reply in self.executor.complete(requests):
+            self._count(paid_calls=1, **reply.tokens)
+            yield json.dumps({"text": reply.text, "letters": reply.letters}).encode()
+
+    def _count(self, **amounts: int) -> None:
+        with self._lock:
+            self._tally.update(amounts)
 
 
 def letter_of(token: str) -> str | None:

@@ -50,7 +50,7 @@ class LocalExecutor:
 
     def _encode(self, pictures: list[Picture]) -> Iterator[bytes]:
         # On a CPU one picture already fills the cores, and a batch would only cost memory.
-        size = 1 if self._device == "cpu" else self._settings.batch_size
+        size = 1 if self._device == "cpu" else self._settings.batch_size or 16
         for start in range(0, len(pictures), size):
             yield from on_model_thread(lambda batch: self._vlm.encode(batch), pictures[start : start + size])
 
@@ -70,7 +70,8 @@ class LocalExecutor:
 
     @cached_property
     def _scheduler(self) -> Scheduler:
-        return Scheduler(self._vlm, self._settings.batch_size, self._settings.prefix_cache_mb)
+        cache_mb = self._settings.prefix_cache_mb
+        return Scheduler(self._vlm, self._settings.batch_size or 16, 1024 if cache_mb is None else cache_mb)
 
     def _enqueue(self, requests: Sequence[Request], features: list[list[bytes]]) -> list[Future[Reply]]:
         prompts = list(map(self._vlm.tokenize, requests, features))

@@ -32,6 +32,7 @@ class Dialogue:
         self._usage = usage
         self._views: list[tuple[str, Picture]] = []
         self.exchanges: list[Exchange] = []
+        self.blind = False
 
     def keep(self, picture: Picture, *frames: int) -> int:
         """The number of a new view, which shows these frames."""
@@ -52,7 +53,7 @@ class Dialogue:
             room = min(room, self._max_frames - int(usage.frames))
         if usage.calls >= self._limits.calls or (frames and room == 0):
             return None
-        shown = self._show(thin(frames, room), max_pixels or self._limits.max_pixels)
+        shown = self._show([] if self.blind else thin(frames, room), max_pixels or self._limits.max_pixels)
         usage.frames += len(shown)
         usage.calls += 1
         if role is not None:

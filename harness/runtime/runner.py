@@ -26,6 +26,7 @@ class Task:
     question: str
     options: tuple[str, ...]  # none for grounding
     end_s: float | None = None
+    blind: bool = False  # the executor gets the text of each call and none of its pictures
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Runtime:
         clip = self.videos.clip(task.video, task.end_s)
         limits = self._settings.harness
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
+        session.dialogue.blind = task.blind
         try:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:

@@ -25,6 +25,7 @@ class Question:
     end_s: float | None = None  # the second from which the video is hidden
     spans: Spans = ()  # the gold moments, in seconds
     facets: tuple[tuple[str, str], ...] = ()  # further ways to break results down: ("duration", "long")
+    blind: bool = False  # in the blind control, the executor is shown no pictures
 
     @property
     def grounding(self) -> bool:
