@@ -24,6 +24,7 @@ class Generation:
     reply: Future[Reply] = field(default_factory=Future)
     token_ids: list[int] = field(default_factory=list)
     letters: dict[str, float] = field(default_factory=dict)
+    reused_tokens: int = 0
 
 
 class Scheduler:
@@ -75,6 +76,7 @@ class Scheduler:
             being_read.update(missing)
             rows = self._vlm.embed(generation.prompt.token_ids, generation.prompt.features)
             stream = self.decoder.start(rows, generation.prompt.positions, generation.keys)
+            generation.reused_tokens = stream.length
             self._waiting.remove(generation)
             self._running[generation] = stream
             tokens += len(stream.pending)
@@ -92,6 +94,11 @@ class Scheduler:
         if token_id in self._vlm.stop_ids or len(generation.token_ids) == generation.max_tokens:
             text = decode(generation.token_ids, skip_special_tokens=True).strip()
             del self._running[generation]
-            generation.reply.set_result(Reply(text, generation.letters))
+            tokens_used = {
+                "prompt_tokens": len(generation.prompt.token_ids),
+                "reused_tokens": generation.reused_tokens,
+                "output_tokens": len(generation.token_ids),
+            }
+            generation.reply.set_result(Reply(text, generation.letters, tokens_used))
         else:
             stream.pending = self._vlm.embed([token_id])
