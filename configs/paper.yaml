@@ -2,4 +2,4 @@
 retriever: {backend: open_clip}
 detector: {backend: grounding_dino}
 proposer: {backend: llm}
-search: {method: srsi, candidates: 156, max_frames: null, seed_can_win: false}
+search: {method: srsi, candidates: 156, max_frames: null, seed_can_win: false, stop_alpha: null}

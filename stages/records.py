@@ -54,6 +54,7 @@ class Candidate:
     verdict: Verdict | None = None
     slot: str | None = None  # in the warm-up, what its traces show it to be: free, removal or intensity
     off_axis: str | None = None  # in a branch, why it fails the axis's test
+    stopped: bool = False  # it could not win: its scores, verdict and usage cover only the questions asked
 
     @property
     def name(self) -> str:
@@ -79,8 +80,8 @@ class Candidate:
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Those that did not fail, best first. A tie goes to fewer frames, then to the earlier."""
-    scored = [candidate for candidate in candidates if not candidate.failed]
+    """Those with a full score, best first. A tie goes to fewer frames, then to the earlier."""
+    scored = [candidate for candidate in candidates if not (candidate.failed or candidate.stopped)]
     return sorted(scored, key=lambda candidate: (-candidate.score, candidate.usage.frames))
 
 
