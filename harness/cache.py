@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-import diskcache
+from cachetools import LRUCache
 
-from harness.errors import InfrastructureError
+from harness.disk import Disk
 from harness.settings import CacheSettings
 
 T = TypeVar("T")
@@ -38,76 +36,74 @@ class Store:
 
 
 class DiskStore(Store):
-    """Computes each value once, however many threads want it at the same moment."""
+    """Computes each value once, however many threads want it at the same moment.
 
-    def __init__(self, folder: Path, size_gb: float, *, evict_while_open: bool = True) -> None:
-        self._folder = folder
+    The values that were used last, up to `memory_mb`, are served without reading the disk.
+    """
+
+    def __init__(
+        self, folder: Path, size_gb: float, *, evict_while_open: bool = True, memory_mb: int = 0
+    ) -> None:
+        self._disk = Disk(folder, size_gb, evict_while_open)
         self._lock = threading.Lock()
         self._in_flight: dict[str, Future[bytes]] = {}
-        with self._disk_faults():
-            self._disk = diskcache.Cache(
-                str(folder), size_limit=int(size_gb * 2**30), cull_limit=10 if evict_while_open else 0
-            )
+        self._recent: LRUCache[str, bytes] = LRUCache(memory_mb * 2**20, _footprint)
 
     def map(
         self, items: Sequence[T], key: Callable[[T], str], compute: Callable[[list[T]], Iterable[bytes]]
     ) -> list[bytes]:
         keys = [key(item) for item in items]
+        found: dict[str, bytes] = {}
         futures: dict[str, Future[bytes]] = {}
         claimed: dict[str, T] = {}
         with self._lock:
             for name, item in zip(keys, items, strict=True):
+                if name in self._recent:
+                    found[name] = self._recent[name]
+                    continue
                 if name not in self._in_flight:
                     self._in_flight[name] = Future()
                     claimed[name] = item
                 futures[name] = self._in_flight[name]
         try:
-            self._fill(claimed, futures, compute)
+            for name, value in self._fill(claimed, compute):
+                futures[name].set_result(value)
         except BaseException as error:
             for name in claimed:
                 if not futures[name].done():
                     futures[name].set_exception(error)
             raise
         finally:
-            with self._lock:
-                for name in claimed:
-                    del self._in_flight[name]
-        return [futures[name].result() for name in keys]
+            self._release(claimed)
+        return [found[name] if name in found else futures[name].result() for name in keys]
 
     def close(self) -> None:
         """Shrink to the size bound and let go of the files."""
-        with self._disk_faults():
-            self._disk.cull()
-            self._disk.close()
+        self._disk.close()
 
     def _fill(
-        self,
-        claimed: dict[str, T],
-        futures: dict[str, Future[bytes]],
-        compute: Callable[[list[T]], Iterable[bytes]],
-    ) -> None:
+        self, claimed: dict[str, T], compute: Callable[[list[T]], Iterable[bytes]]
+    ) -> Iterator[tuple[str, bytes]]:
         missing = {}
-        with self._disk_faults():
-            for name, item in claimed.items():
-                if (value := self._disk.get(name, retry=True)) is None:
-                    missing[name] = item
-                else:
-                    futures[name].set_result(value)
-        if not missing:
-            return
-        for name, value in zip(missing, compute(list(missing.values())), strict=True):
-            with self._disk_faults():
-                self._disk.set(name, value, retry=True)
-            futures[name].set_result(value)
+        for name, item in claimed.items():
+            if (value := self._disk.read(name)) is None:
+                missing[name] = item
+            else:
+                yield name, value
+        if missing:
+            for name, value in zip(missing, compute(list(missing.values())), strict=True):
+                yield name, self._disk.add(name, value)
 
-    @contextmanager
-    def _disk_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise InfrastructureError(
-                f"The cache in {self._folder} cannot be used: {error}. Free some space, or set cache.dir."
-            ) from error
+    def _release(self, claimed: Iterable[str]) -> None:
+        with self._lock:
+            for name in claimed:
+                future = self._in_flight.pop(name)
+                if not future.exception() and _footprint(future.result()) <= self._recent.maxsize:
+                    self._recent[name] = future.result()
+
+
+def _footprint(value: bytes) -> int:
+    return len(value) + 400  # its key, and its place in the tables
 
 
 class Caches:
@@ -116,11 +112,11 @@ class Caches:
     def __init__(self, settings: CacheSettings) -> None:
         root = settings.dir
         # The first reply to a call is the record, so a run never evicts replies under itself.
-        self.replies = DiskStore(root / "replies", settings.replies_gb, evict_while_open=False)
-        self.frames = DiskStore(root / "frames", settings.frames_gb)
+        self.replies = DiskStore(root / "replies", settings.replies_gb, evict_while_open=False, memory_mb=8)
+        self.frames = DiskStore(root / "frames", settings.frames_gb, memory_mb=64)
         self.features = DiskStore(root / "features", settings.features_gb)
         # Apart from the features, which for a large model would soon push out a whole pool's vectors.
-        self.signals = DiskStore(root / "signals", settings.signals_gb)
+        self.signals = DiskStore(root / "signals", settings.signals_gb, memory_mb=96)
 
     def close(self) -> None:
         for store in (self.replies, self.frames, self.features, self.signals):

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 MIN_PIXELS = 32 * 32
 
@@ -37,6 +46,13 @@ def _is_variable(name: str) -> str:
     return name
 
 
+def _replica_list(value: object) -> str:
+    """One form for a URL, a list of them, and a list that was typed as "a,b" or "[a, b]"."""
+    text = (",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)).strip()
+    urls = (text[1:].removesuffix("]") if text.startswith("[") else text).split(",")
+    return ",".join(dict.fromkeys(_is_http(_holds_no_secret(url.strip(" '\""))) for url in urls))
+
+
 Url = Annotated[str, AfterValidator(_holds_no_secret)]
 HttpUrl = Annotated[Url, AfterValidator(_is_http)]
 Variable = Annotated[str, AfterValidator(_is_variable)]
@@ -48,7 +64,7 @@ class ExecutorSettings(Settings):
     revision: str | None = None
     concurrency: PositiveInt = 64
 
-    base_url: HttpUrl = "http://127.0.0.1:8000/v1"
+    base_url: Annotated[str, BeforeValidator(_replica_list)] = "http://127.0.0.1:8000/v1"
     api_key_env: Variable | None = None
     timeout_s: PositiveFloat = 600
     retries: NonNegativeInt = 6
@@ -57,6 +73,11 @@ class ExecutorSettings(Settings):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     batch_size: PositiveInt | None = None
     prefix_cache_mb: NonNegativeInt | None = None
+
+    @property
+    def replicas(self) -> list[str]:
+        """The servers that `base_url` names. All must run the same model."""
+        return self.base_url.split(",")
 
 
 class RetrieverSettings(Settings):

@@ -9,7 +9,7 @@ Family = Literal["retrieve", "multiturn", "roles", "perceive", "render", "analyz
 FAMILIES: tuple[Family, ...] = get_args(Family)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Exchange:
     """One call to the executor. Unlike the counters it holds content."""
 

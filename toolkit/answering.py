@@ -1,17 +1,20 @@
 """Running harnesses on questions, many at a time. Gold answers play no part here."""
 
+import os
 import resource
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from harness.runtime import Outcome, Runtime, Task
 from harness.sandbox.host import HarnessError
 
 _FILES_PER_THREAD = 16
+_LOOK_S = 0.01  # how soon a question begins after another has turned to wait for the executor
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +39,36 @@ class Answerer(Protocol):
 
 
 class ThreadAnswerer:
-    """Answers in this process."""
+    """Answers in this process. Many questions wait for the executor, while few at a time do other work."""
 
     def __init__(self, runtime: Runtime, concurrency: int) -> None:
         self._runtime = runtime
         # Spare threads decode frames and run harness code while the others wait for the executor.
-        self._threads = concurrency + concurrency // 4
+        # An endpoint needs more, since there a call also waits for the first one on the same frames.
+        endpoint = runtime.settings.executor.backend == "openai"
+        self._threads = 3 * concurrency if endpoint else concurrency + concurrency // 4
+        # More would only contend for the cores, hold memory, and put off the end of a harness that loops.
+        self._working = min(2 * (os.cpu_count() or 1) + 2, 32)
         # The threads last as long as the answerer, since each keeps a connection to every cache.
         self._pool = ThreadPoolExecutor(self._threads, "question")
         _allow_open_files(_FILES_PER_THREAD * self._threads)
 
     def answer_all(self, jobs: Iterator[Job]) -> Iterator[Done]:
         running: dict[Future[Outcome | HarnessError], Job] = {}
+        finished: SimpleQueue[Future[Outcome | HarnessError]] = SimpleQueue()
+        executor = self._runtime.services.executor
         while True:
-            for job in islice(jobs, self._threads - len(running)):
-                running[self._pool.submit(answer, self._runtime, job)] = job
+            room = min(self._threads, self._working + executor.waiting) - len(running)
+            for job in islice(jobs, max(room, 0)):
+                running[future := self._pool.submit(answer, self._runtime, job)] = job
+                future.add_done_callback(finished.put)
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
+            try:
+                future = finished.get(timeout=_LOOK_S)
+            except Empty:
+                continue
+            yield running.pop(future), future.result()
 
     def tally(self) -> Counter[str]:
         return self._runtime.services.executor.tally()
@@ -67,6 +81,7 @@ def answer(runtime: Runtime, job: Job) -> Outcome | HarnessError:
     try:
         outcome = runtime.run(job.source, job.task)
     except HarnessError as error:
+        error.__context__ = None  # which would keep the question's frames in memory
         return error.with_traceback(None)
     return outcome if job.keep_exchanges else replace(outcome, exchanges=())
 

@@ -64,7 +64,7 @@ def _keys_apart(config: Config) -> Config:
     """An LLM proposer's key must not go to the executor's server, which may be a tunnel to anybody's."""
     executor, proposer = config.executor, config.proposer
     shares_the_key = proposer.backend == "llm" and proposer.api_key_env in (None, "OPENAI_API_KEY")
-    if shares_the_key and executor.api_key_env is None and executor.base_url != proposer.base_url:
+    if shares_the_key and executor.api_key_env is None and executor.replicas != [proposer.base_url]:
         own = executor.model_copy(update={"api_key_env": "EXECUTOR_API_KEY"})
         return config.model_copy(update={"executor": own})
     return config

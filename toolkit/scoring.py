@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
+from sys import intern
 
 from harness.guard import violations
 from harness.runtime import Outcome, Task
 from harness.sandbox.host import HarnessError
 from harness.spans import best_iou
-from harness.usage import Usage
+from harness.usage import Exchange, Usage
 from toolkit.answering import Answerer, Job
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
@@ -17,9 +18,10 @@ from toolkit.progress import Progress
 Pair = tuple[str, Question]  # a harness's source, and a question for it
 
 _MAX_EMPTY_SHARE = 0.05
+_NO_OUTCOME = Outcome(None, Usage())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answer:
     question: Question
     outcome: Outcome
@@ -41,7 +43,7 @@ class CategoryScore:
 
 @dataclass(frozen=True)
 class Sheet:
-    """One harness's answers. If it failed, they may be incomplete."""
+    """One harness's answers. If it crashed, they end with the question that it crashed on."""
 
     answers: Sequence[Answer]
     failure: HarnessError | None
@@ -88,12 +90,15 @@ class Scorer:
         self._progress = progress
         self._answers: dict[str, dict[str, Answer]] = defaultdict(dict)
         self._failures: dict[str, HarnessError] = {}
+        self._usages: dict[tuple[float, ...], Usage] = {}
+        self._labels: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def score(self, jobs: Sequence[tuple[str, Sequence[Question]]], *, forgive: bool = False) -> list[Sheet]:
         """A sheet for each source on its questions.
 
-        A crash fails the harness and ends its work. With `forgive`, as on held-out questions, where
-        nothing is selected, it costs only that answer.
+        A crash fails the harness and ends its work: of several, the first by video and id, whichever
+        came in first. With `forgive`, as on held-out questions, where nothing is selected, a crash costs
+        only that answer.
         """
         for source, _ in jobs:
             if problems := violations(source):
@@ -104,12 +109,14 @@ class Scorer:
         pending = [pair for (source, key), pair in pairs.items() if key not in self._answers[source]]
         # Video by video, so that calls on the same frames find them in memory and share prefixes.
         pending.sort(key=lambda pair: (pair[1].video, pair[1].id))
-        alive = (pair for pair in pending if pair[0] not in self._failures)
+        crashed: set[str] = set()
+        alive = (pair for pair in pending if pair[0] not in self._failures and pair[0] not in crashed)
         for done, (source, answer) in enumerate(self._answer_all(alive, self._keep_exchanges), 1):
             self._answers[source][answer.question.id] = answer
             if answer.error and not forgive:
-                self._failures.setdefault(source, answer.error)
+                crashed.add(source)
             self._progress.answered(done, len(pending))
+        self._end_at_first_crash(pair for pair in pending if pair[0] in crashed)
         return [self.sheet(source, questions, forgive=forgive) for source, questions in jobs]
 
     def sheet(self, source: str, questions: Sequence[Question], *, forgive: bool = False) -> Sheet:
@@ -130,6 +137,14 @@ class Scorer:
         """The executor's calls and tokens so far."""
         return self._answerer.tally()
 
+    def _end_at_first_crash(self, asked: Iterable[Pair]) -> None:
+        """Questions begin in order, so all before a crash have answers. Which later ones do is chance."""
+        for source, question in asked:
+            if source in self._failures:
+                self._answers[source].pop(question.id, None)
+            elif error := self._answers[source][question.id].error:
+                self._failures[source] = error
+
     def _answer_all(self, pairs: Iterable[Pair], keep_exchanges: bool) -> Iterator[tuple[str, Answer]]:
         asked: dict[Job, Question] = {}
 
@@ -140,6 +155,16 @@ class Scorer:
 
         for done, result in self._answerer.answer_all(job(*pair) for pair in pairs):
             if isinstance(result, HarnessError):
-                yield done.source, Answer(asked.pop(done), Outcome(None, Usage()), result)
+                yield done.source, Answer(asked.pop(done), _NO_OUTCOME, result)
             else:
-                yield done.source, Answer(asked.pop(done), result)
+                yield done.source, Answer(asked.pop(done), self._compact(result))
+
+    def _compact(self, outcome: Outcome) -> Outcome:
+        """Share what answers have in common, since a search keeps up to millions."""
+        exchanges = tuple(
+            Exchange(self._labels.setdefault(shown, shown), intern(one.prompt), intern(one.reply))
+            for one in outcome.exchanges
+            for shown in [tuple(map(intern, one.shown))]
+        )
+        usage = self._usages.setdefault(tuple(vars(outcome.usage).values()), outcome.usage)
+        return replace(outcome, usage=usage, exchanges=exchanges)

@@ -51,12 +51,16 @@ class Server:
         """For a first check, where a wrong address should show at once."""
         return self.client.with_options(max_retries=min(self._settings.retries, 2))
 
-    def explain(self, error: Exception) -> str:
-        """The place and the cause, without the key."""
+    def cause(self, error: Exception) -> str:
+        """What went wrong, without the key."""
         cause = str(error.__cause__ or error) if isinstance(error, openai.APIConnectionError) else str(error)
         if self.api_key:
             cause = cause.replace(self.api_key, "[key]")
-        return f"{self._settings.base_url} failed to run {self._settings.model}: {cause[:300].rstrip('.')}."
+        return cause[:300].rstrip(".")
+
+    def explain(self, error: Exception) -> str:
+        """The place and the cause."""
+        return f"{self._settings.base_url} failed to run {self._settings.model}: {self.cause(error)}."
 
     def diagnose(self, error: Exception) -> str:
         """The place, the cause and the fix."""

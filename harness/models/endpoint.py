@@ -1,117 +1,197 @@
-"""The `openai` executor: vLLM, SGLang or any other compatible server."""
+"""The `openai` executor: vLLM, SGLang or any other compatible server, in one replica or several."""
 
 import logging
+import random
+import threading
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import openai
 from PIL import Image
 
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
-from harness.models.client import FAULTS, Server, first_choice, image_part
-from harness.models.executor import TOP_TOKENS, Reply, Request, letter_of, letter_probabilities
+from harness.models import chat
+from harness.models.client import FAULTS
+from harness.models.executor import Reply, Request
+from harness.models.replicas import Replica, Replicas
+from harness.models.traffic import Traffic
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
 _KNOWN_GOOD = Request((("", Picture.of(Image.new("RGB", (64, 64), "red"))),), "Name the colour.", 4)
-_OVERLOAD = (408, 429, 502, 503, 504)
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_RETRY_AFTER_S = 0.5, 8, 120
+_TRIES_TO_CONNECT = 3  # in the first check, where a wrong address should show at once
 
 logger = logging.getLogger(__name__)
 
 
+class _GaveUpError(Exception):
+    """The tries have ended. `fault` is the last, and `server` the one that gave it."""
+
+    def __init__(self, faults: list[Exception], replica: Replica) -> None:
+        self.faults, self.fault, self.server = faults, faults[-1], replica.server
+        self.empty = 2 * sum(isinstance(fault, chat.EmptyReplyError) for fault in faults) > len(faults)
+
+
 class EndpointExecutor:
-    """Sends each frame as an image part, since servers thin out frames that come as a video."""
+    """Retries what may pass, and tells a request's own faults from the server's."""
 
     def __init__(self, settings: ExecutorSettings, usual_frames: int = 1) -> None:
         self._settings = settings
         self._usual_frames = usual_frames
-        self._server = Server(settings, "executor", "images")
-        self._client = self._server.client
+        self._replicas = Replicas(settings)
+        self._traffic = Traffic(settings.concurrency)
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
+        self._closed = threading.Event()
         self._wants_logprobs = True
+        self._mute = False  # whether even the call that is known to be good gets an empty reply
+        self._too_slow: list[tuple[int, int]] = []  # pictures and tokens of calls that timed out alone
         # A server does not say which weights it runs: unless the user does, replies serve this run alone.
         self._revision = settings.revision or uuid.uuid4().hex
 
     @property
     def identity(self) -> str:
-        return content_key(
-            self._settings.base_url, self._settings.model, self._revision, self._wants_logprobs
-        )
+        return content_key("openai", self._settings.model, self._revision, self._wants_logprobs)
 
     def check(self) -> None:
-        """Learn whether the server gives log-probabilities, and takes as many pictures as a seed shows."""
-        client = self._server.impatient_client
-        try:
-            try:
-                self._send(_KNOWN_GOOD, client)
-            except openai.APIStatusError as error:
-                if error.status_code not in (400, 403, 422, 500, 501):
-                    raise
-                self._wants_logprobs = False
-                self._send(_KNOWN_GOOD, client)
-                logger.warning("The server refuses to give log-probabilities, so options score 1 or 0.")
-        except FAULTS as error:
-            raise InputError(f"executor.base_url: {self._server.diagnose(error)}") from None
-        try:
-            self._complete(replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * self._usual_frames))
-        except RequestRefusedError as error:
-            raise InputError(
-                f"harness.frames: the server takes one picture but not {self._usual_frames}. {error} "
-                "Raise its limit (in vLLM, --limit-mm-per-prompt), or lower harness.frames."
-            ) from None
+        """Learn whether every replica gives log-probabilities, and takes as many pictures as a seed shows."""
+        if problems := list(filter(None, self._pool.map(self._problem, self._replicas.all))):
+            raise InputError(*problems)
+        if not self._wants_logprobs:
+            logger.warning("The server refuses to give log-probabilities, so options score 1 or 0.")
 
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
-        return self._pool.map(self._complete, requests)
+        return (map if len(requests) == 1 else self._pool.map)(self._complete, requests)
 
     def close(self) -> None:
+        self._closed.set()
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._client.close()
+        for replica in self._replicas.all:
+            replica.server.client.close()
+
+    def _problem(self, replica: Replica) -> str | None:
+        try:
+            try:
+                self._greet(replica, 1)
+            except _GaveUpError as failure:
+                if chat.status(failure.fault) not in (400, 403, 422, 500, 501):
+                    raise
+                self._wants_logprobs = False
+                self._greet(replica, 1)
+        except _GaveUpError as failure:
+            return f"executor.base_url: {failure.server.diagnose(failure.fault)}"
+        try:
+            self._greet(replica, self._usual_frames)
+        except _GaveUpError as failure:
+            return (
+                f"harness.frames: the server takes one picture but not {self._usual_frames}. "
+                f"{failure.server.explain(failure.fault)} "
+                "Raise its limit (in vLLM, --limit-mm-per-prompt), or lower harness.frames."
+            )
+        return None
+
+    def _greet(self, replica: Replica, pictures: int) -> None:
+        def hopeless(faults: list[Exception]) -> bool:
+            return _final(faults) or sum(map(chat.is_unreachable, faults)) >= _TRIES_TO_CONNECT
+
+        try:
+            self._send(replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures), hopeless, only=replica)
+        except _GaveUpError as failure:
+            if not failure.empty:
+                raise
+            self._mute = True
 
     def _complete(self, request: Request) -> Reply:
-        try:
-            return self._send(request, self._client)
-        except FAULTS:
+        # The server may have come back only just now, so a request gets a second series of tries.
+        for _ in range(2):
+            try:
+                return self._send(request, _final)
+            except _GaveUpError as error:
+                failure = error
             self._require_health()
-        # The server may have come back only just now, so the request gets one more chance.
-        try:
-            return self._send(request, self._client.with_options(max_retries=0))
-        except FAULTS as error:
-            if isinstance(error, openai.APIConnectionError) or getattr(error, "status_code", 0) in _OVERLOAD:
-                # Under load a small call gets through where a large one does not: no fault of the harness.
-                raise InfrastructureError(
-                    f"{self._server.explain(error)} Lower executor.concurrency, or raise executor.timeout_s."
-                ) from None
-            self._require_health()
-            raise RequestRefusedError(self._server.explain(error)) from None
+        if failure.empty:
+            return Reply("", {})
+        if any(map(chat.may_be_load, failure.faults)):
+            return self._complete_alone(request, failure)
+        raise _refusal(failure)
+
+    def _complete_alone(self, request: Request, failure: _GaveUpError) -> Reply:
+        """Under load a small call gets through where a large one does not, so the other calls pause."""
+        size = (len(request.shown), request.max_tokens)
+        with self._traffic.alone():
+            # Else each of a harness's calls in flight would hold up all others for a whole timeout.
+            if _timed_out(failure) and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
+                raise _refusal(failure)
+            try:
+                return self._send(request, lambda faults: not chat.is_unavailable(faults[-1]), queue=False)
+            except _GaveUpError as error:
+                failure = error
+            if _timed_out(failure):
+                self._too_slow.append(size)
+        if chat.is_unavailable(failure.fault):
+            raise InfrastructureError(
+                f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
+            )
+        self._require_health()
+        raise _refusal(failure)
 
     def _require_health(self) -> None:
         try:
-            self._send(_KNOWN_GOOD, self._client)
-        except FAULTS as error:
-            raise InfrastructureError(self._server.diagnose(error)) from None
+            self._send(_KNOWN_GOOD, _final)
+        except _GaveUpError as failure:
+            if not (failure.empty and self._mute):
+                raise InfrastructureError(failure.server.diagnose(failure.fault)) from None
 
-    def _send(self, request: Request, client: openai.OpenAI) -> Reply:
-        completion = client.chat.completions.create(
-            model=self._settings.model,
-            messages=request.messages(image_part),
-            max_tokens=request.max_tokens,
-            temperature=0,
-            logprobs=True if self._wants_logprobs else openai.omit,
-            top_logprobs=TOP_TOKENS if self._wants_logprobs else openai.omit,
-        )
-        choice = first_choice(completion)
-        # No text is a reply only where the model ran out of tokens before it began one.
-        text = (
-            ""
-            if choice.message.content is None and choice.finish_reason == "length"
-            else choice.message.content
-        )
-        if not isinstance(text, str) or str(choice.finish_reason) in ("error", "abort"):
-            raise ValueError(f"its reply holds no text, and ended with {choice.finish_reason!r}")
-        tokens = (choice.logprobs and choice.logprobs.content) or []
-        alternatives = next((token.top_logprobs for token in tokens if letter_of(token.token)), None) or []
-        letters = letter_probabilities((other.token, other.logprob) for other in alternatives)
-        return Reply(text.strip(), letters)
+    def _send(
+        self,
+        request: Request,
+        hopeless: Callable[[list[Exception]], bool],
+        *,
+        only: Replica | None = None,
+        queue: bool = True,
+    ) -> Reply:
+        """Try each replica, and again after a pause, until the retries end or the faults are hopeless."""
+        faults: list[Exception] = []
+        tried: list[Replica] = []
+        others = 0 if only else len(self._replicas.all) - 1
+        key = request.prefix if request.shown else request.prompt
+        write = partial(chat.write_body, request, self._settings.model, self._wants_logprobs)
+        while True:
+            with self._traffic.turn(request, write) if queue else nullcontext(write()) as body:
+                if self._closed.is_set():
+                    raise InfrastructureError("The executor was closed.")
+                tried.append(replica := only or self._replicas.choose(key, tried))
+                try:
+                    with self._replicas.using(replica):
+                        return chat.post(replica.server.client, body)
+                except FAULTS as fault:
+                    faults.append(fault)
+            if (retries := len(faults) - 1 - others) >= 0:
+                if retries >= self._settings.retries or hopeless(faults):
+                    raise _GaveUpError(faults, replica)
+                self._closed.wait(_pause_s(faults[-1], retries))
+
+
+def _final(faults: list[Exception]) -> bool:
+    return chat.is_final(faults[-1])
+
+
+def _timed_out(failure: _GaveUpError) -> bool:
+    return isinstance(failure.fault, openai.APITimeoutError) or chat.status(failure.fault) in (408, 504)
+
+
+def _refusal(failure: _GaveUpError) -> RequestRefusedError:
+    return RequestRefusedError(failure.server.cause(failure.fault))
+
+
+def _pause_s(fault: Exception, retries: int) -> float:
+    if (asked_s := chat.retry_after_s(fault)) is not None:
+        return min(asked_s, _LONGEST_RETRY_AFTER_S)
+    if isinstance(fault, chat.EmptyReplyError):
+        return 0
+    return min(_FIRST_PAUSE_S * 2.0 ** min(retries, 10), _LONGEST_PAUSE_S) * random.uniform(0.75, 1)

@@ -31,6 +31,11 @@ class Request:
     prompt: str
     max_tokens: int
 
+    @property
+    def prefix(self) -> str:
+        """Equal for requests that show the same pictures under the same labels."""
+        return content_key(*(label + picture.digest for label, picture in self.shown))
+
     def messages(self, image_part: Callable[[Picture], dict[str, Any]]) -> list[Any]:
         """The chat messages, with each picture in the form that the back end wants."""
         parts = []
@@ -77,6 +82,7 @@ class CachedExecutor:
         self._store = store
         self._lock = threading.Lock()
         self._tally: Counter[str] = Counter()
+        self.waiting = 0  # the threads that are in a call
 
     def tally(self) -> Counter[str]:
         """The `calls` so far, the `paid_calls` among them that no cache answered, and those calls' tokens."""
@@ -84,21 +90,23 @@ class CachedExecutor:
             return self._tally.copy()
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
-        self._count(calls=len(requests))
-        return [Reply(**json.loads(blob)) for blob in self._store.map(requests, self._key, self._ask)]
+        with self._lock:
+            self._tally["calls"] += len(requests)
+            self.waiting += 1
+        try:
+            return [Reply(**json.loads(blob)) for blob in self._store.map(requests, self._key, self._ask)]
+        finally:
+            with self._lock:
+                self.waiting -= 1
 
     def _key(self, request: Request) -> str:
-        messages = request.messages(lambda picture: {"picture": picture.digest})
-        return content_key(self.executor.identity, messages, request.max_tokens)
+        return content_key(self.executor.identity, request.prefix, request.prompt, request.max_tokens)
 
     def _ask(self, requests: list[Request]) -> Iterator[bytes]:
         for reply in self.executor.complete(requests):
-            self._count(paid_calls=1, **reply.tokens)
+            with self._lock:
+                self._tally.update(paid_calls=1, **reply.tokens)
             yield json.dumps({"text": reply.text, "letters": reply.letters}).encode()
-
-    def _count(self, **amounts: int) -> None:
-        with self._lock:
-            self._tally.update(amounts)
 
 
 def letter_of(token: str) -> str | None:

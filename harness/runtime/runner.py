@@ -29,7 +29,7 @@ class Task:
     blind: bool = False  # the executor gets the text of each call and none of its pictures
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Outcome:
     prediction: str | Span | None  # a letter, or a span for grounding; None if the answer gives none
     usage: Usage
@@ -44,7 +44,7 @@ class Runtime:
     def __init__(
         self, settings: RuntimeSettings, max_frames: int | None = None, models: Models | None = None
     ):
-        self._settings = settings
+        self.settings = settings
         self._max_frames = max_frames
         self._models = models or Models()
         self._services: Services | None = None
@@ -63,14 +63,14 @@ class Runtime:
         """The models, whose libraries are imported at first use."""
         with self._lock:
             if self._services is None:
-                self._services = build_services(self._settings, self._caches, self._models)
+                self._services = build_services(self.settings, self._caches, self._models)
                 self._resources.callback(self._services.executor.executor.close)
             return self._services
 
     def run(self, source: str, task: Task) -> Outcome:
         """Raises HarnessError where the harness is at fault, and InfrastructureError where it is not."""
         clip = self.videos.clip(task.video, task.end_s)
-        limits = self._settings.harness
+        limits = self.settings.harness
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
         session.dialogue.blind = task.blind
         try:

@@ -3,6 +3,7 @@
 import builtins
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -26,6 +27,7 @@ serve(*map(int, sys.argv[1:4]))
 """
 _MAX_MESSAGES = 20_000  # the child's CPU limit does not count the host's work on its behalf
 _SILENCE_PER_CPU_S = 30  # a blocked fork uses no CPU time; a busy machine must not look like one
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in an object's repr; it differs from run to run
 
 Serve = Callable[[str, dict[str, Any]], object]
 
@@ -88,9 +90,8 @@ class Sandbox:
                     case {"answer": str(answer)}:
                         return answer
                     case {"crash": str(name), "line": int(line), "text": str(text)}:
-                        raise HarnessError(
-                            _crash_kind(name, line, source), text.encode(errors="replace").decode()
-                        )
+                        text = _ADDRESS.sub("", text.encode(errors="replace").decode())
+                        raise HarnessError(_crash_kind(name, line, source), text)
                     case {"call": str(name), "arguments": dict(arguments)}:
                         message = self._exchange(channel, pid, _reply(serve, name, arguments))
                     case _:

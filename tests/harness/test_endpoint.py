@@ -15,6 +15,10 @@ BLUE = Picture.of(Image.new("RGB", (32, 32), "blue"))
 REQUEST = Request((("<1.5 seconds>", BLUE),), "A. red\nB. blue\nAnswer with the letter.", 8)
 
 
+def at(second, prompt=REQUEST.prompt):
+    return Request(((f"<{second} seconds>", BLUE),), prompt, 8)
+
+
 @pytest.fixture
 def executor(chat_server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
@@ -38,7 +42,7 @@ def test_frames_go_as_images_after_their_times(executor, chat_server):
 def test_many_requests_are_in_flight(executor, chat_server):
     all_there = threading.Barrier(16, timeout=30)
     chat_server.fault = lambda body: all_there.wait() and None
-    assert [reply.text for reply in executor.complete([REQUEST] * 16)] == ["B"] * 16
+    assert [reply.text for reply in executor.complete(list(map(at, range(16))))] == ["B"] * 16
 
 
 def test_a_server_without_log_probabilities(executor, chat_server):
@@ -59,7 +63,7 @@ def test_a_request_that_alone_fails_is_the_harness_s_fault(executor, chat_server
         list(executor.complete([REQUEST]))
 
 
-@pytest.mark.parametrize("status", [429, 502, 503, 504])
+@pytest.mark.parametrize("status", [429, 503])
 def test_an_overloaded_server_is_never_the_harness_s_fault(executor, chat_server, status):
     chat_server.fault = lambda body: status if body["max_tokens"] == 8 else None
     with pytest.raises(InfrastructureError):

@@ -1,0 +1,117 @@
+"""A folder of values that several processes may share, and in which damage reads as absence."""
+
+import logging
+import shutil
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import diskcache
+from filelock import FileLock
+
+from harness.errors import InfrastructureError
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+# What SQLite says of a file whose content is wrong, as opposed to a disk that is full or locked.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+
+
+class Disk:
+    """Each value is stored with a checksum of itself and its key. Thread-safe."""
+
+    def __init__(self, folder: Path, size_gb: float, evict_while_open: bool) -> None:
+        self._folder = folder
+        self._settings = {
+            "size_limit": int(size_gb * 2**30),
+            "cull_limit": 10 if evict_while_open else 0,
+            "sqlite_cache_size": 64,  # pages, for each thread
+            "sqlite_mmap_size": 0,  # reading a mapped file that was cut short would kill the process
+        }
+        # Writers that meet inside SQLite sleep for up to 100 ms at a time.
+        self._writing = threading.Lock()
+        self._opening = FileLock(folder.with_name(f"{folder.name}.lock"))
+        self._cache: diskcache.Cache | None = None
+        self._inode: int | None = None
+        self._use(len)
+
+    def read(self, key: str) -> bytes | None:
+        """None if it is absent or damaged."""
+        return self._use(lambda cache: _read(cache, key))
+
+    def add(self, key: str, value: bytes) -> bytes:
+        """Store the value and return it; if another process was first, return that one's."""
+
+        def add(cache: diskcache.Cache) -> bytes:
+            checksum = _checksum(key, value)
+            with self._writing:
+                if cache.add(key, value, tag=checksum, retry=True):
+                    return value
+                if (first := _read(cache, key)) is not None:
+                    return first
+                cache.set(key, value, tag=checksum, retry=True)
+                return value
+
+        return self._use(add)
+
+    def close(self) -> None:
+        """Shrink to the size bound and let go of the files."""
+        self._use(lambda cache: (cache.cull(retry=True), cache.close()))
+
+    def _use(self, action: Callable[[diskcache.Cache], T]) -> T:
+        try:
+            cache = self._cache
+            try:
+                return action(self._open() if cache is None else cache)
+            except Exception as error:
+                if not _is_damage(error):
+                    raise
+                self._discard(cache, error)
+                return action(self._open())
+        except (OSError, sqlite3.Error) as error:
+            raise InfrastructureError(
+                f"The cache in {self._folder} cannot be used: {error}. Free some space, or set cache.dir."
+            ) from error
+
+    def _open(self) -> diskcache.Cache:
+        with self._opening:
+            if self._cache is None:
+                try:
+                    self._cache = diskcache.Cache(str(self._folder), **self._settings)
+                finally:
+                    self._inode = self._current_inode()
+            return self._cache
+
+    def _discard(self, damaged: diskcache.Cache | None, error: Exception) -> None:
+        with self._opening:
+            if self._cache is not damaged:  # another thread has done it
+                return
+            self._cache = None
+            if self._inode == self._current_inode():  # or else another process has
+                logger.warning("The cache in %s is damaged (%s), so it starts afresh.", self._folder, error)
+                shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _current_inode(self) -> int | None:
+        database = self._folder / diskcache.core.DBNAME
+        return database.stat().st_ino if database.exists() else None
+
+
+def _read(cache: diskcache.Cache, key: str) -> bytes | None:
+    value, checksum = cache.get(key, tag=True, retry=True)
+    return value if isinstance(value, bytes) and checksum == _checksum(key, value) else None
+
+
+def _checksum(key: str, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(key.encode()))
+
+
+def _is_damage(error: Exception) -> bool:
+    """A row that SQLite reads without complaint can still trip the library, in any way."""
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE
+    return not isinstance(error, OSError | MemoryError)
