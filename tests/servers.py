@@ -1,13 +1,16 @@
 """Real servers for tests. Each listens on 127.0.0.1 only, and ends with its `with` block."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +86,87 @@ def mlflow_server(folder, backend_uri=None):
     with _process(command, log, env=os.environ | light_and_offline) as process:
         _wait_for(process, log, lambda: _listens(port))
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def postgresql():
+    """The URL of a server, which lacks the password and a database's name, and that password.
+
+    Its databases are `mlflow` and `optuna`.
+    """
+    import psycopg
+
+    programs = Path(require_program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
+    # It refuses to run as root, and another user cannot enter pytest's folders.
+    user = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    port, password = free_port(), secrets.token_hex()
+    url = f"postgresql://vh@127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "password").write_text(password)
+        if user:
+            for path in (folder, folder / "password"):
+                shutil.chown(path, "nobody")
+        create = [programs / "initdb", "-D", "data", "-U", "vh", "--pwfile", "password", "--no-sync"]
+        create += ["--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale"]
+        subprocess.run(create, cwd=folder, check=True, stdout=subprocess.DEVNULL, **user)
+        command = [programs / "postgres", "-D", "data", "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
+        log = folder / "postgresql.log"
+        with _process(command, log, **user) as process:
+            try:
+                ping = psycopg.pq.PGconn.ping
+                _wait_for(process, log, lambda: ping(url.encode()) == psycopg.pq.Ping.OK)
+                with psycopg.connect(f"{url}/postgres", password=password, autocommit=True) as connection:
+                    for database in ("mlflow", "optuna"):
+                        connection.execute(f"CREATE DATABASE {database}")
+                yield url, password
+            finally:
+                process.send_signal(signal.SIGQUIT)  # its children leave the group, so it must end them
+                process.wait()
+
+
+class DaskCluster:
+    """A scheduler's `address`, and a `client` of it."""
+
+    def __init__(self, folder, stack):
+        from distributed import Client
+
+        self._folder, self._stack = folder, stack
+        self.address = f"tcp://127.0.0.1:{(port := free_port())}"
+        self.workers = {}  # name → process
+        self.scheduler, log = self._start("scheduler", ["scheduler", "--port", port], {})
+        _wait_for(self.scheduler, log, lambda: _listens(port))
+        self.client = stack.enter_context(Client(self.address, set_as_default=False))
+
+    def add_workers(self, *names, **environment):
+        """Start one-thread workers, each in a working folder of its name, and wait until they join."""
+        options = ["--nthreads", 1, "--memory-limit", 0, "--no-nanny", "--local-directory", "."]
+        for name in names:
+            arguments = ["worker", self.address, "--name", name, *options]
+            self.workers[name], _ = self._start(name, arguments, environment)
+        wait_until(lambda: set(names) <= set(self.addresses()), "the workers")
+
+    def kill(self, *names):
+        """With SIGKILL. It does not wait for the scheduler to notice."""
+        for name in names:
+            self.workers.pop(name).kill()
+
+    def addresses(self):
+        workers = self.client.scheduler_info()["workers"].items()
+        return {facts["name"]: address for address, facts in workers if facts["status"] == "running"}
+
+    def _start(self, name, arguments, environment):
+        (folder := self._folder / name).mkdir(parents=True)
+        # Without a dashboard each process still serves its health over HTTP.
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command, log = [sys.executable, "-m", "dask", *arguments, *local], folder / f"{name}.log"
+        return self._stack.enter_context(_process(command, log, env=os.environ | environment)), log
+
+
+@contextmanager
+def dask_cluster(folder, *workers):
+    """A DaskCluster with the workers named."""
+    with ExitStack() as stack:
+        cluster = DaskCluster(folder, stack)
+        cluster.add_workers(*workers)
+        yield cluster

@@ -1,22 +1,26 @@
 """What a command needs before it spends anything: checked data, a sandbox and a model that answers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, TypeVar
 
 from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
 from stages.records import Proposal
-from toolkit.answering import ThreadAnswerer
+from toolkit.answering import Answerer, ThreadAnswerer
 from toolkit.data.dataset import Dataset, load_dataset, read_questions
 from toolkit.data.questions import Split
 from toolkit.harnesses import find_harness
 from toolkit.progress import Progress
 from toolkit.scoring import Scorer
 from toolkit.settings import Config
+
+if TYPE_CHECKING:
+    from toolkit.cluster.answerer import ClusterAnswerer
 
 T = TypeVar("T")
 
@@ -26,7 +30,7 @@ class Workbench:
     config: Config  # with the defaults that depend on the kind of question filled in
     dataset: Dataset
     harnesses: list[Proposal]
-    runtime: Runtime
+    runtime: Runtime  # on a cluster its models can only be checked: ask questions through `scorer`
     scorer: Scorer
 
 
@@ -53,14 +57,31 @@ def open_workbench(
     if rows and any(question.grounding for question in rows[0]):
         config = config.model_copy(update={"harness": config.harness.for_grounding()})
     found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]
-    with Runtime(config, config.search.max_frames, models) as runtime:
+    cluster = _cluster(config, models)
+    with ExitStack() as stack:
+        runtime = stack.enter_context(
+            Runtime(config, config.search.max_frames, cluster.stand_ins if cluster else models)
+        )
         dataset = rows and attempt(lambda: load_dataset(*rows, runtime.videos, needed))
         # A local model takes long to load, and bad rows should not wait for it.
-        if not problems or config.executor.backend == "openai":
+        if not cluster and (not problems or config.executor.backend == "openai"):
             attempt(lambda: runtime.services.executor.executor.check())
         if problems or not dataset:
             raise InputError(*problems)
-        keep_exchanges = config.search.feedback_level != "blindfolded"
-        with closing(ThreadAnswerer(runtime, config.executor.concurrency)) as answerer:
-            scorer = Scorer(answerer, progress, keep_exchanges)
-            yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer)
+        answerer: Answerer = cluster or ThreadAnswerer(runtime, config.executor.concurrency)
+        stack.enter_context(closing(answerer))
+        if cluster:
+            progress.doing("checking the workers and their model")
+            cluster.start({question.path for question in dataset.questions})
+        scorer = Scorer(answerer, progress, keep_exchanges=config.search.feedback_level != "blindfolded")
+        yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer)
+
+
+def _cluster(config: Config, models: Models | None) -> "ClusterAnswerer | None":
+    if not config.cluster.address:
+        return None
+    if not find_spec("distributed"):
+        raise InputError("cluster.address needs Dask. Install it: pip install 'vh-toolkit[cluster]'.")
+    from toolkit.cluster.answerer import ClusterAnswerer
+
+    return ClusterAnswerer(config.cluster.address, config, models)
