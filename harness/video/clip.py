@@ -1,13 +1,10 @@
 """The part of a video that one question may see."""
 
-import hashlib
-import json
 import math
-import os
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +15,19 @@ from harness.cache import Store, content_key
 from harness.errors import VideoError
 from harness.settings import Decoder
 from harness.video import decord, pyav
+from harness.video.decoding import jpegs
+from harness.video.file import REPLACED, Stamp, Video, digest_of, steadily, unchanged
+from harness.video.index import VideoIndex
 from harness.video.picture import JPEG_QUALITY, Picture, fit
+from harness.video.scanning import MAX_FRAMES
+
+__all__ = ["Clip", "Vectors", "Video", "VideoLibrary"]
 
 Vectors = NDArray[np.float32]
 
-_CHUNK = 64  # frames held in memory at once while a pool is described
-_DECODERS = threading.BoundedSemaphore(os.cpu_count() or 1)  # more at once would only cost memory
-
-
-@dataclass(frozen=True)
-class Video:
-    path: Path
-    digest: str  # of the file's bytes
-    index: pyav.VideoIndex
-    decoder: Decoder = "pyav"
+_BATCH = 64  # frames of a pool that are described at once
+_MAX_CHUNK = 256  # frames of a pool in memory at once, where keyframes are far apart
+_INDEX_BYTES = 64 * MAX_FRAMES  # in memory, of all videos together
 
 
 class Clip:
@@ -75,10 +71,10 @@ class Clip:
         distinct = sorted(set(wanted))
         size = fit(self._video.index.width, self._video.index.height, max_pixels)
         stem = content_key(self._video.digest, self._video.decoder, size, JPEG_QUALITY)
-        jpegs = self._store.map(
-            distinct, lambda frame: f"{stem}/{frame}", lambda new: self._decode(new, size)
+        blobs = self._store.map(
+            distinct, lambda frame: f"{stem}/{frame}", lambda new: jpegs(self._video, new, size)
         )
-        pictures = dict(zip(distinct, map(Picture, jpegs), strict=True))
+        pictures = dict(zip(distinct, map(Picture, blobs), strict=True))
         return [pictures[frame] for frame in wanted]
 
     def describe(
@@ -90,22 +86,32 @@ class Clip:
         to_vectors: Callable[[list[Picture]], Vectors],
     ) -> Vectors:
         """A row of numbers for each of one or more frames, cached under the name of what computes them."""
-        frames = [self.clamp(frame) for frame in frames]
+
+        def rows(chunk: list[int]) -> bytes:
+            pictures = self.pictures(chunk, max_pixels)
+            return b"".join(
+                to_vectors(pictures[i : i + _BATCH]).tobytes() for i in range(0, len(chunk), _BATCH)
+            )
+
         blobs = store.map(
-            [frames[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK)],
+            list(self._chunks(frames)),
             lambda chunk: content_key(self._video.digest, self._video.decoder, max_pixels, name, chunk),
-            lambda chunks: (to_vectors(self.pictures(chunk, max_pixels)).tobytes() for chunk in chunks),
+            lambda chunks: map(rows, chunks),
         )
         return np.frombuffer(b"".join(blobs), np.float32).reshape(len(frames), -1)
 
-    def _decode(self, frames: list[int], size: tuple[int, int]) -> Iterator[bytes]:
-        decode = decord.decode if self._video.decoder == "decord" else pyav.decode
-        try:
-            with _DECODERS:
-                for image in decode(self._video.path, self._video.index, frames, size):
-                    yield Picture.of(image).jpeg
-        except VideoError as error:
-            raise VideoError(f"{self._video.path}: {error}") from error
+    def _chunks(self, frames: Sequence[int]) -> Iterator[list[int]]:
+        """Cut at keyframes where they allow it: a stretch in two chunks is decoded twice."""
+        chunk: list[int] = []
+        for _, stretch in groupby(map(self.clamp, frames), self._video.index.stretch_of):
+            if len(chunk) >= _BATCH:
+                yield chunk
+                chunk = []
+            chunk += stretch
+            while len(chunk) > _MAX_CHUNK:
+                yield chunk[:_MAX_CHUNK]
+                del chunk[:_MAX_CHUNK]
+        yield chunk
 
 
 class VideoLibrary:
@@ -117,29 +123,40 @@ class VideoLibrary:
         self._store = store
         self._decoder = decoder
         self._lock = threading.Lock()
-        self._videos: LRUCache[object, Video] = LRUCache(128)
+        self._videos: LRUCache[object, Video] = LRUCache(_INDEX_BYTES, _index_bytes)
+        self._pinned: dict[Path, str] = {}
 
     def clip(self, path: Path, end_s: float | None = None) -> Clip:
-        return Clip(self.open(path), end_s, self._store)
+        """Raises VideoError, with the path in its message."""
+        try:
+            return Clip(self.open(path), end_s, self._store)
+        except VideoError as error:
+            raise VideoError(f"{path}: {error}") from error
+
+    def open(self, path: Path) -> Video:
+        """The file as it is now. Raises VideoError, with a message that leaves the path to the caller."""
+        video = steadily(path, lambda stamp: self._open(path, stamp))
+        if self._pinned.get(path, video.digest) != video.digest:
+            raise VideoError(REPLACED)
+        return video
+
+    def pin(self, path: Path) -> Video:
+        """Open it, and from now on refuse other bytes in its place: scores on the two would not compare."""
+        video = self.open(path)
+        self._pinned[path] = video.digest
+        return video
 
     @cachedmethod(lambda self: self._videos, lock=lambda self: self._lock)
-    def open(self, path: Path) -> Video:
-        """Raises VideoError, with a message that leaves the path to the caller."""
-        try:
-            stat = path.stat()
-            stamp = content_key(
-                str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, self._decoder
-            )
-            record = json.loads(self._store.get(stamp, lambda: _scan(path, self._decoder)))
-        except OSError as error:
-            raise VideoError(
-                f"It cannot be read ({error.strerror}). Check the file's permissions."
-            ) from error
-        return Video(path, record["digest"], pyav.VideoIndex(**record["index"]), self._decoder)
+    def _open(self, path: Path, stamp: Stamp) -> Video:
+        def scan() -> bytes:
+            with unchanged(path, stamp):
+                index = decord.scan(path) if self._decoder == "decord" else pyav.scan(path)
+                return b"%s\n%s" % (digest_of(path).encode(), index.to_bytes())
+
+        record = self._store.get(content_key(str(path.resolve()), stamp, self._decoder), scan)
+        digest, _, index = record.partition(b"\n")
+        return Video(path, digest.decode(), VideoIndex.from_bytes(index), self._decoder, stamp)
 
 
-def _scan(path: Path, decoder: Decoder) -> bytes:
-    index = decord.scan(path) if decoder == "decord" else pyav.scan(path)
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return json.dumps({"digest": digest, "index": asdict(index)}).encode()
+def _index_bytes(video: Video) -> int:
+    return 2000 + 8 * (len(video.index.times_s) + len(video.index.pts) + len(video.index.keyframes))

@@ -14,7 +14,7 @@ from PIL import Image
 
 from harness.errors import InputError, VideoError
 from harness.video import pyav
-from harness.video.pyav import VideoIndex
+from harness.video.index import VideoIndex
 
 __all__ = ["decode", "require", "scan"]
 
@@ -50,7 +50,7 @@ def scan(path: Path) -> VideoIndex:
         # decord keeps times in fp32.
         if len(reader) != len(index.times_s) or not np.allclose(starts_s, index.times_s, 1e-6, 1e-3):
             raise _refusal("decord counts other frames than it shows, as after a cut by stream copy")
-        if reader.get_key_indices() != index.keyframes:
+        if reader.get_key_indices() != list(index.keyframes):
             raise _refusal("decord misplaces its keyframes, as in open GOPs")
     _probe(path, index)
     return index

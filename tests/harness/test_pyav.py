@@ -1,5 +1,5 @@
-import dataclasses
 import json
+import os
 import random
 import subprocess
 import sys
@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 
 from harness.errors import VideoError
-from harness.video import pyav
+from harness.video import pyav, reader, scanning
 from harness.video.pyav import VideoIndex, decode, scan
 
 SIZE = (48, 32)
 OPEN_GOP = {"x264-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}
 HEVC = {"x265-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0:log-level=none:pools=none"}
+HLG = {"color_primaries": "bt2020", "color_trc": "arib-std-b67", "colorspace": "bt2020nc"}
 FASTSTART = {"movflags": "faststart"}
 SHARED = [
     "bottle-detection.mp4",
@@ -94,7 +95,7 @@ def pixels(path, index, frames):
 
 
 def check_random_access(path):
-    index = VideoIndex(**json.loads(json.dumps(dataclasses.asdict(scan(path)))))
+    index = VideoIndex.from_bytes(scan(path).to_bytes())
     truth = sequential(path, index.rotation)
     numbers = range(len(truth))
     assert len(index.times_s) == len(truth)
@@ -118,14 +119,15 @@ def wipe(path, times_s):
 @pytest.fixture
 def decoded(monkeypatch):
     """The stamp of every frame that the module decodes."""
-    stamps, frames = [], pyav._frames
+    stamps, frames = [], reader.frames_of
 
     def counting(*args):
         for frame in frames(*args):
             stamps.append(frame.pts)
             yield frame
 
-    monkeypatch.setattr(pyav, "_frames", counting)
+    for module in (reader, scanning):
+        monkeypatch.setattr(module, "frames_of", counting)
     return stamps
 
 
@@ -168,6 +170,10 @@ def test_real_videos(shared_data, name):
         ("mpeg2.ts", {"codec": "mpeg2video", "options": {"g": "12", "bf": "2"}}),
         ("mpeg2.mpg", {"codec": "mpeg2video", "options": {"g": "12", "bf": "2"}}),
         ("ten_bit.mp4", {"pix_fmt": "yuv420p10le"}),
+        ("hdr.mov", {"codec": "libx265", "options": HEVC | HLG, "pix_fmt": "yuv420p10le", "turn": (180, 0)}),
+        ("interlaced.ts", {"options": {"x264-params": "keyint=12:tff=1"}}),
+        ("slices.mp4", {"options": {"x264-params": "keyint=12:slices=3:b-adapt=0"}}),
+        ("tiny.mp4", {"size": (2, 2)}),
         ("odd.mp4", {"pix_fmt": "yuv444p", "size": (65, 47)}),
         ("odd.webm", {"codec": "libvpx-vp9", "options": {"g": "12", "cpu-used": "8"}, "size": (65, 47)}),
     ],
@@ -175,19 +181,67 @@ def test_real_videos(shared_data, name):
 def test_random_access_equals_sequential_decoding(tmp_path, name, settings):
     index = check_random_access(write(tmp_path / name, pts=range(40), **settings))
     assert (index.width, index.height) == settings.get("size", (64, 48))
-    assert index.times_s == [n / 10 for n in range(40)]
+    assert index.times_s.tolist() == [n / 10 for n in range(40)]
     assert index.duration_s == 4.0
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
 def test_one_frame(tmp_path, name):
-    assert check_random_access(write(tmp_path / name, pts=[0])).times_s == [0.0]
+    assert check_random_access(write(tmp_path / name, pts=[0])).times_s.tolist() == [0.0]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_variable_frame_rate(tmp_path, name):
     pts = [*range(20), *range(20, 120, 5)]
-    assert check_random_access(write(tmp_path / name, pts=pts)).times_s == [n / 10 for n in pts]
+    assert check_random_access(write(tmp_path / name, pts=pts)).times_s.tolist() == [n / 10 for n in pts]
+
+
+@pytest.mark.parametrize("claimed", [0, 7, 2**31 - 1])
+def test_a_wrong_frame_count_in_the_header(tmp_path, claimed):
+    path = write(tmp_path / "a.avi", "mpeg4", {"g": "12"}, pts=range(20))
+    data = bytearray(path.read_bytes())
+    for at in (data.index(b"avih") + 24, data.index(b"strh") + 40):
+        data[at : at + 4] = claimed.to_bytes(4, "little")
+    path.write_bytes(data)
+    with av.open(str(path)) as container:
+        assert container.streams.video[0].frames == claimed
+    assert check_random_access(path).duration_s == 2
+
+
+def test_a_window_that_is_resized_during_the_recording(tmp_path):
+    parts = [write(tmp_path / f"{n}.ts", pts=range(n, n + 12), size=(4 * n, 48)) for n in (10, 22)]
+    path = tmp_path / "joined.ts"
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    index = check_random_access(path)
+    assert (index.width, len(index.times_s)) == (40, 24)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "most", "message"),
+    [
+        ("a.mp4", "MAX_FRAMES", 60, "more than 59 frames"),
+        ("a.mkv", "MAX_FRAMES", 60, "more than 59 frames"),
+        ("a.mp4", "MAX_PIXELS", 64 * 48, "64 x 48, and the limit is 3,071 pixels"),
+    ],
+)
+def test_a_file_beyond_a_limit_is_refused_undecoded(
+    tmp_path, monkeypatch, decoded, name, limit, most, message
+):
+    path = write(tmp_path / name)
+    monkeypatch.setattr(scanning, limit, most - 1)
+    with pytest.raises(VideoError, match=message):
+        scan(path)
+    assert not decoded
+    monkeypatch.setattr(scanning, limit, most)
+    assert len(scan(path).times_s) == 60
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    path = write(tmp_path / "a.ts")
+    os.truncate(path, 101 * 10**9)  # sparse
+    with pytest.raises(VideoError, match=r"101\.0 GB, and the limit is 100 GB"):
+        scan(path)
+    path.unlink()
 
 
 def test_edit_list_hides_frames(tmp_path):
@@ -207,7 +261,7 @@ def test_joined_recordings_whose_clock_restarts(tmp_path, second):
     ]
     path = tmp_path / "joined.ts"
     path.write_bytes(b"".join(part.read_bytes() for part in parts))
-    assert check_random_access(path).times_s == [n / 10 for n in range(20 + len(second))]
+    assert check_random_access(path).times_s.tolist() == [n / 10 for n in range(20 + len(second))]
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -251,6 +305,23 @@ def test_little_is_decoded(tmp_path, decoded, name):
     decoded.clear()
     pixels(path, index, [100, 102, 104, 190])
     assert len(set(decoded)) == len(decoded) < 30
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_frames_that_nothing_leans_on_are_passed_over(tmp_path, decoded, name):
+    path = write(tmp_path / name, options={"x264-params": "scenecut=0:bframes=3:b-adapt=0"}, pts=range(81))
+    index = scan(path)
+    decoded.clear()
+    pixels(path, index, [41, 80])
+    assert len(decoded) == 41 + 1  # every other frame is a reference
+
+
+@pytest.mark.parametrize("lost", [1.6, 1.7, 1.8], ids=["P", "disposable B", "reference B"])
+def test_damage_among_b_frames_looks_the_same_however_it_is_reached(tmp_path, lost):
+    path = write(tmp_path / "a.mp4", options={"x264-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0"})
+    index = scan(path)
+    wipe(path, [lost])
+    assert [pixels(path, index, [n])[0] for n in range(30)] == pixels(path, index, range(30))
 
 
 @pytest.mark.parametrize("lost", [[1.7], [2.4], [2.3, 2.4, 2.5]])

@@ -1,0 +1,84 @@
+"""The decoder threads that all questions share.
+
+A frame costs the decoding of its stretch, from the keyframe before it. So wanted frames wait by stretch,
+and the thread that takes a stretch decodes it once for everybody who waits.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import groupby
+
+from harness.errors import VideoError
+from harness.video import decord, pyav
+from harness.video.file import Video
+from harness.video.picture import Picture
+
+Size = tuple[int, int]
+_Wanted = dict[int, Future[bytes]]
+
+_THREADS = min(os.cpu_count() or 1, 16)  # more at once would only cost memory
+_STRETCHES = 16  # for one opening of the file, at most
+
+
+def jpegs(video: Video, frames: Sequence[int], size: Size) -> Iterator[bytes]:
+    """The frames, which ascend, at this size. Raises VideoError."""
+    futures = _decoders(os.getpid()).ask(video, frames, size)
+    try:
+        for future in futures:
+            yield future.result()
+    except VideoError as error:
+        raise VideoError(f"{video.path}: {error}") from error
+
+
+class _Decoders:
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(_THREADS, "decoder")
+        self._lock = threading.Lock()
+        self._waiting: dict[tuple[Video, Size], dict[int, _Wanted]] = {}
+
+    def ask(self, video: Video, frames: Sequence[int], size: Size) -> list[Future[bytes]]:
+        futures = []
+        with self._lock:
+            for start, group in groupby(frames, video.index.stretch_of):
+                stretches = self._waiting.setdefault((video, size), {})
+                if start not in stretches:
+                    self._pool.submit(self._serve, video, size)
+                wanted = stretches.setdefault(start, {})
+                futures += [wanted.setdefault(frame, Future()) for frame in group]
+        return futures
+
+    def _serve(self, video: Video, size: Size) -> None:
+        if not (wanted := self._take(video, size)):
+            return
+        frames = sorted(wanted)
+        decode = decord.decode if video.decoder == "decord" else pyav.decode
+        try:
+            pictures = video.read(
+                lambda: list(map(Picture.of, decode(video.path, video.index, frames, size)))
+            )
+        except Exception as error:
+            for future in wanted.values():
+                future.set_exception(error)
+        else:
+            for frame, picture in zip(frames, pictures, strict=True):
+                wanted[frame].set_result(picture.jpeg)
+
+    def _take(self, video: Video, size: Size) -> _Wanted:
+        """One thread's share of the stretches that have waited longest."""
+        with self._lock:
+            stretches = self._waiting.get((video, size), {})
+            share = list(stretches)[: min(math.ceil(len(stretches) / _THREADS), _STRETCHES)]
+            wanted = {frame: future for start in share for frame, future in stretches.pop(start).items()}
+            if not stretches:
+                self._waiting.pop((video, size), None)
+        return wanted
+
+
+@cache
+def _decoders(pid: int) -> _Decoders:
+    """Those of one process, since threads do not survive a fork."""
+    return _Decoders()
