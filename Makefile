@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEER := .venv/lmms-eval
+SITE := -c 'import site; print(site.getsitepackages()[0])'
 
-.PHONY: setup quickstart test lint
+.PHONY: setup quickstart test lint bench lmms-eval
 
 setup: .venv/installed
 
@@ -21,3 +23,16 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every benchmark, or some: make bench ONLY="replay lmms"
+bench: setup $(if $(filter lmms,$(or $(ONLY),lmms)),lmms-eval)
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+lmms-eval: $(PEER)/installed
+
+# It wants older packages than ours, so it gets an environment of its own, which borrows torch and transformers.
+$(PEER)/installed: | .venv/installed
+	$(BIN)/python -m venv $(PEER)
+	$(BIN)/python $(SITE) > "$$($(PEER)/bin/python $(SITE))/borrowed.pth"
+	$(PEER)/bin/pip install --quiet --no-warn-conflicts lmms-eval==0.7.3 "filelock<4"
+	touch $@

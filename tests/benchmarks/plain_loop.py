@@ -15,6 +15,11 @@ from toolkit.progress import Progress
 from toolkit.workbench import open_workbench
 
 
+def precision():
+    """The faster one on this processor, by name."""
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
 def load_processor(settings):
     processor = Weights.find("executor.model", settings.model, settings.revision).load("AutoProcessor")
     if hasattr(processor.image_processor, "do_image_splitting"):

@@ -1,6 +1,6 @@
 """The candidates of a search, round by round, so that different ways of scoring them can be compared.
 
-Usage: python -m tests.benchmarks.recording [KEY=VALUE ...]   (runs the quickstart and rewrites recording.jsonl)
+Usage: python -m tests.benchmarks.recording [KEY=VALUE ...]   (records the quickstart in recording.jsonl)
 """
 
 import json
@@ -67,4 +67,5 @@ def read_rounds(path=RECORDING):
 
 
 if __name__ == "__main__":
-    record(RECORDING, overrides=sys.argv[1:])
+    # Without early stopping, these are the candidates that the plain loop would have led to.
+    record(RECORDING, overrides=["search.stop_alpha=null", *sys.argv[1:]])

@@ -1,0 +1,163 @@
+"""A recorded search, scored from an empty cache by the toolkit and by the plain loop. Loading is not timed.
+
+The plain loop takes minutes a video on a CPU, so times are compared on a few videos. Its tokens are those of
+the distinct calls, which the toolkit counts too, so tokens are compared on all the videos of the recording.
+
+Usage: python -m tests.benchmarks.replay [TIMED_VIDEOS [COUNTED_VIDEOS]]   (each has three questions)
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+
+from harness.runtime.services import Models
+from stages.loop import Round, Search
+from stages.protocols import Brief
+from stages.records import ranked
+from tests.benchmarks.plain_loop import PlainExecutor, loaded_workbench, plain_loop, precision
+from tests.benchmarks.recording import read_rounds
+from tests.benchmarks.rows import Row, show
+from toolkit.config import load_config
+from toolkit.feedback import ValidationEvaluator
+from toolkit.progress import Progress
+from toolkit.tracking.ledger import MlflowLedger
+from toolkit.tracking.records import start_top_run
+from toolkit.tracking.store import Tracker
+
+
+@dataclass(frozen=True)
+class Scored:
+    seconds: float
+    tally: Counter[str]
+    predictions: dict[str, dict[str, str | None]]  # by candidate and question; a stopped one has fewer
+    gold: dict[str, str]
+    champion: str | None = None
+
+    @property
+    def prefill_tokens(self):
+        return self.tally["prompt_tokens"] - self.tally["reused_tokens"]
+
+    @property
+    def answers(self):
+        return sum(map(len, self.predictions.values()))
+
+    def right(self, name):
+        return sum(prediction == self.gold[key] for key, prediction in self.predictions[name].items())
+
+
+@contextmanager
+def _empty_workbench(overrides, models):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        config = load_config("quickstart", {**overrides, "cache.dir": folder})
+        with loaded_workbench(config, models) as bench:
+            yield bench, bench.dataset.side("validation")
+
+
+def replay(rounds, overrides, models=None):
+    """Through the search's own loop, with its tracking."""
+    with _empty_workbench(overrides, models) as (bench, questions):
+        settings, tracker = bench.config.search, Tracker(create=True)
+        run_id = start_top_run(tracker, "replay", "search", bench.config, bench.dataset)
+        ledger = MlflowLedger(tracker, run_id, bench.scorer, questions, 0, Progress())
+        evaluator = ValidationEvaluator(bench.scorer, questions, settings.feedback_level)
+        search = Search(None, evaluator, ledger, settings)
+        started = time.monotonic()
+        _run_rounds(search, rounds)
+        seconds = time.monotonic() - started
+        predictions = {
+            proposal.name: {
+                answer.question.id: answer.outcome.prediction
+                for answer in bench.scorer.sheet(proposal.source, questions).answers
+            }
+            for one in rounds
+            for proposal in one.proposals
+        }
+        champion = ranked([*search.seeds, *search.evolved])[0].name
+        return Scored(seconds, bench.scorer.tally(), predictions, _gold(questions), champion)
+
+
+def _run_rounds(search, rounds):
+    search.score_seeds(rounds[0].proposals)
+    for one in rounds[1:]:
+        archive = [*search.seeds, *search.evolved]
+        standing = ranked(archive)
+        # On other questions than the recording's, its reference may have been stopped.
+        reference = next((c for c in standing if c.name == one.reference), standing[0])
+        # The loop gives each name its number again.
+        proposals = [replace(p, name=p.name.partition("-")[2]) for p in one.proposals]
+        search.try_out([Round(Brief(one.stage, archive, [c.name for c in archive], reference), proposals)])
+
+
+def replay_plainly(rounds, overrides, models):
+    with _empty_workbench(overrides, models) as (bench, questions):
+        started = time.monotonic()
+        predictions = plain_loop(bench, rounds)
+        return Scored(time.monotonic() - started, bench.scorer.tally(), predictions, _gold(questions))
+
+
+def _gold(questions):
+    return {question.id: question.answer for question in questions}
+
+
+def time_row(work, ours, plain):
+    """The target counts as met only if the plain loop finds no candidate better than our champion."""
+    differing = sum(
+        prediction != plain.predictions[name][key]
+        for name, predictions in ours.predictions.items()
+        for key, prediction in predictions.items()
+    )
+    right, best = plain.right(ours.champion), max(map(plain.right, plain.predictions))
+    ratio = plain.seconds / ours.seconds
+    return Row(
+        f"{work}: wall time",
+        f"{ours.seconds:.0f} s; {differing} of {ours.answers} answers differ",
+        f"{plain.seconds:.0f} s; our champion gets {right} right, its best {best}",
+        f"{ratio:.1f}×",
+        "10×",
+        ratio >= 10 and right == best,
+    )
+
+
+def token_row(work, ours, full):
+    """`full` is a replay without early stopping, whose distinct calls are those of the plain loop."""
+    right, best = full.right(ours.champion), full.right(full.champion)
+    ratio = full.tally["prompt_tokens"] / ours.prefill_tokens
+    return Row(
+        f"{work}: prefill tokens",
+        f"{ours.prefill_tokens:,} for {ours.answers} answers ({ours.seconds:.0f} s); champion: {right} right",
+        f"{full.tally['prompt_tokens']:,} for {full.answers} answers; champion: {best} right",
+        f"{ratio:.2f}× fewer",
+        "3×",
+        ratio >= 3 and right == best,
+    )
+
+
+def rows(timed_videos=1, counted_videos=8):
+    rounds, dtype = read_rounds(), precision()
+
+    def overrides(n_videos):
+        return {"executor.dtype": dtype, "data.demo_videos": 2 * n_videos}  # every other video is held out
+
+    def replays(n_videos):
+        n_harnesses = sum(len(one.proposals) for one in rounds)
+        work = f"Replay of {n_harnesses} harnesses on {3 * n_videos} questions, SmolVLM2 in {dtype}"
+        return {
+            f"{work}, no early stopping": replay(rounds, overrides(n_videos) | {"search.stop_alpha": None}),
+            f"{work}, early stopping": replay(rounds, overrides(n_videos)),
+        }
+
+    timed, counted = replays(timed_videos), replays(counted_videos)
+    executor = PlainExecutor.load(load_config("quickstart", overrides(timed_videos)).executor)
+    plain = replay_plainly(rounds, overrides(timed_videos), Models(executor))
+    full = next(iter(counted.values()))
+    return [
+        *(time_row(work, ours, plain) for work, ours in timed.items()),
+        *(token_row(work, ours, full) for work, ours in counted.items()),
+    ]
+
+
+if __name__ == "__main__":
+    show(rows(*map(int, sys.argv[1:])))
