@@ -48,7 +48,7 @@ def _process(command, log, **options):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            start_new_session=True,
+            process_group=0,
             **options,
         )
     try:

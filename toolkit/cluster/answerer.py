@@ -46,8 +46,8 @@ class ClusterAnswerer:
         self._address = address
         self._config = config
         self._models = _pickled(models)
-        # Twice what the executor takes, so that a worker stays busy while its results travel.
-        self._board = Board(2 * config.executor.concurrency)
+        # More than the executor takes, so that it stays busy while frames are decoded and results travel.
+        self._board = Board(3 * config.executor.concurrency)
         self._crew: Crew | None = None
 
     @property

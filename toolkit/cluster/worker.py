@@ -6,8 +6,8 @@ import socket
 import threading
 import time
 import uuid
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -31,13 +31,13 @@ Role = Literal["executor", "retriever", "detector"]
 _LEASE_POLL_S = 0.1
 
 
-def _release() -> str:
+def _find_release() -> str:
     """The version, and a digest of the code that answers, since checkouts share a version."""
     files = [*sorted(Path(harness.__file__).parent.rglob("*.py")), Path(answering.__file__), Path(__file__)]
     return f"{version('vh-toolkit')}+{content_key([file.read_text('utf-8') for file in files])[:8]}"
 
 
-RELEASE = _release()
+RELEASE = _find_release()
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,38 @@ class StationLostError(Exception):
     """The worker has been restarted, and knows nothing of the command."""
 
 
+class _Intake(Iterator[Job]):
+    """The jobs that have arrived. It never blocks, and goes on after it has run dry."""
+
+    def __init__(self) -> None:
+        self.drawn: dict[Job, int] = {}
+        self._waiting: deque[tuple[int, Job]] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def __next__(self) -> Job:
+        if self._closed or not self._waiting:
+            raise StopIteration
+        number, job = self._waiting.popleft()
+        self.drawn[job] = number
+        return job
+
+    def add(self, jobs: Mapping[int, Job]) -> None:
+        with self._changed:
+            self._waiting += jobs.items()
+            self._changed.notify()
+
+    def wait(self) -> bool:
+        """Until there is a job. False once it is closed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+        return not self._closed
+
+    def close(self) -> None:
+        self._closed = True
+        self.add({})
+
+
 class _Station:
     def __init__(self, order: Order, roles: Sequence[Role], lease: str) -> None:
         self._lease = lease
@@ -73,7 +105,9 @@ class _Station:
                 self.check(role)
             answerer = ThreadAnswerer(self.runtime, settings.executor.concurrency)
             self._answerer = stack.enter_context(closing(answerer))
+            self._intake = stack.enter_context(closing(_Intake()))
             self.close = stack.pop_all().close
+        threading.Thread(target=self._answer, daemon=True).start()
 
     @property
     def leased(self) -> bool:
@@ -85,8 +119,7 @@ class _Station:
         (services.executor.executor if role == "executor" else getattr(services, role)).check()
 
     def exchange(self, jobs: Mapping[int, Job], wait_s: float) -> tuple[dict[int, Result], Counter[str]]:
-        if jobs:
-            threading.Thread(target=self._answer, args=(jobs,), daemon=True).start()
+        self._intake.add(jobs)
         results: list[tuple[int, Result]] = []
         with suppress(Empty):
             results.append(self._results.get(timeout=wait_s))
@@ -94,14 +127,14 @@ class _Station:
                 results.append(self._results.get_nowait())
         return dict(results), self._answerer.tally()
 
-    def _answer(self, jobs: Mapping[int, Job]) -> None:
-        numbers = {job: number for number, job in jobs.items()}
-        try:
-            for job, result in self._answerer.answer_all(iter(jobs.values())):
-                self._results.put((numbers.pop(job), result))
-        except Exception as error:  # whatever it is, the driver must hear of it
-            for number in numbers.values():
-                self._results.put((number, error))
+    def _answer(self) -> None:
+        while self._intake.wait():
+            try:
+                for job, result in self._answerer.answer_all(self._intake):
+                    self._results.put((self._intake.drawn.pop(job), result))
+            except Exception as error:  # whatever it is, the driver must hear of it
+                while self._intake.drawn:
+                    self._results.put((self._intake.drawn.popitem()[1], error))
 
 
 _stations: dict[str, _Station] = {}
