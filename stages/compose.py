@@ -6,7 +6,7 @@ from itertools import combinations
 
 from analysis.lattice import cells_of, factorial_contrast, interaction
 from analysis.verdicts import hits
-from stages.loop import Search
+from stages.loop import Round, Search
 from stages.merging import excess, merge
 from stages.protocols import Brief, Edit
 from stages.race import Finisher
@@ -34,9 +34,8 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
             unbuilt[cell] = reason
         else:
             proposals[cell] = _declare(cell, source, edits, axes, backbone)
-    candidates = search.try_out(
-        list(proposals.values()), Brief("compose", [backbone], [backbone.name], backbone)
-    )
+    brief = Brief("compose", [backbone], [backbone.name], backbone)
+    candidates = search.try_out([Round(brief, list(proposals.values()))])
     cells = {"": backbone, **dict(zip(proposals, candidates, strict=True))}
     search.ledger.report("compose", {**_lattice_report(cells, axes), "unbuilt": unbuilt})
     return candidates

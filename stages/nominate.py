@@ -1,42 +1,56 @@
 """NOMINATE: screen the templates by the warm-up's evidence, and have the proposer charter them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 from analysis.warmup import WarmReport
-from harness.errors import ToolkitError
 from harness.usage import Usage
 from stages.axes import TEMPLATES, Axis, Charter
 from stages.loop import Search
 from stages.protocols import Nomination
 from stages.warm import WarmResult
 
+logger = logging.getLogger(__name__)
+
 _MIN_TEMPLATES = 4
 
 
 def nominate(search: Search, warm: WarmResult) -> list[Charter]:
     settings, most = search.settings, search.plan.axes
+    in_space = [
+        axis for axis in TEMPLATES if not axis.families or set(axis.families) & set(settings.families)
+    ]
+    screened = screen(in_space, warm.report, warm.pool[0].usage)[:most]
     if settings.axes == "fixed":
-        in_space = [
-            axis for axis in TEMPLATES if not axis.families or set(axis.families) & set(settings.families)
-        ]
-        templates = screen(in_space, warm.report, warm.pool[0].usage)[:most]
+        templates = screened
         free_form = int(len(templates) < most)
     else:
         templates = [given.axis() for given in settings.given_axes or ()]
         free_form = 0 if templates else most
     written = search.proposer.nominate(Nomination(warm.report, warm.pool, templates, free_form))
     by_name = {charter.axis.name: charter for charter in written}
-    if missing := [axis.name for axis in templates if axis.name not in by_name]:
-        raise ToolkitError(f"The proposer wrote no charter for {', '.join(missing)}.")
     # A template's test is ours, whatever the proposer wrote beside it.
-    charters = [replace(by_name.pop(axis.name), axis=axis) for axis in templates]
+    charters = [replace(by_name.pop(axis.name, None) or _plain(axis), axis=axis) for axis in templates]
     charters += list(by_name.values())[:free_form]
     if not charters:
-        raise ToolkitError("The proposer chose no axis. Set search.axes to fixed.")
+        charters = [_plain(axis) for axis in screened]
     dropped = [axis.name for axis in TEMPLATES if all(axis != charter.axis for charter in charters)]
     search.ledger.report("nominate", {"charters": charters, "dropped": dropped})
     return charters
+
+
+def _plain(axis: Axis) -> Charter:
+    """A charter is only advice, and the lack of one should not cost the warm-up."""
+    logger.warning("The proposer wrote no charter for %s, so its branch starts from a plain one.", axis.name)
+    return Charter(
+        axis,
+        mechanism=axis.covers,
+        rationale="No charter was written for this axis.",
+        first_edit="The smallest edit of the backbone that passes the axis's test.",
+        refutation="Its candidates score no better than the backbone on average.",
+        predicted_pp=0,
+    )
 
 
 def screen(templates: Sequence[Axis], report: WarmReport, backbone: Usage) -> list[Axis]:

@@ -1,9 +1,9 @@
 """What the search is handed: an evaluator, a ledger and a proposer."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from analysis.warmup import WarmReport
 from stages.axes import Axis, Charter
@@ -22,7 +22,17 @@ class Evaluator(Protocol):
     def question_ids(self) -> Sequence[str]:
         """Opaque ids of the validation questions. There is no way to name a held-out one."""
 
-    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]: ...
+    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
+        """A batch may hold any part of the questions. Calls never overlap, but may come from any thread."""
+
+
+@runtime_checkable
+class GroupedEvaluator(Evaluator, Protocol):
+    """An evaluator whose questions share videos. With any other, each question counts as independent."""
+
+    @property
+    def videos(self) -> Sequence[Hashable]:
+        """A label for the video of each of `question_ids`."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Status:
     """A round that is about to be evaluated."""
 
     stage: Stage
-    axis: str | None
+    axis: str | None  # or several, with commas, whose rounds are evaluated together
     names: Sequence[str]
     champion: Candidate | None
     candidates_left: int  # at most, this round's included
@@ -62,6 +72,9 @@ class Brief:
     slots: Sequence[Slot] = ()
     charter: Charter | None = None
     suggested: Sequence[str] = ()  # parents that BRSI's parent rule recommends
+
+    def parent_of(self, proposal: Proposal) -> Candidate:
+        return next(other for other in [self.reference, *self.archive] if other.name == proposal.parent)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analysis.race import AxisEffect, axis_effect, probe_survivors
-from stages.branch import Branch
+from stages.branch import Branch, evolve_branches
 from stages.loop import Search
 
 
@@ -22,8 +22,7 @@ class Finisher:
 
 def probe(search: Search, branches: Sequence[Branch]) -> list[Branch]:
     """The branches that go on."""
-    for branch in branches:
-        branch.evolve("probe", search.plan.probe_each)
+    evolve_branches(search, branches, "probe", search.plan.probe_each)
     verdicts = {branch.name: branch.credited()[0] for branch in branches}
     survivors = probe_survivors(verdicts)
     search.ledger.report("probe", {"verdicts": verdicts, "survivors": survivors})
@@ -32,12 +31,11 @@ def probe(search: Search, branches: Sequence[Branch]) -> list[Branch]:
 
 def race(search: Search, branches: Sequence[Branch]) -> list[Finisher]:
     """The axes to compose: admitted ones first, then by effect."""
-    finishers = []
-    for branch in branches:
-        branch.evolve("race", search.plan.race_each)
-        finishers.append(
-            Finisher(branch, axis_effect(*branch.credited(), search.settings.seed), branch.flagged())
-        )
+    evolve_branches(search, branches, "race", search.plan.race_each)
+    finishers = [
+        Finisher(branch, axis_effect(*branch.credited(), search.settings.seed), branch.flagged())
+        for branch in branches
+    ]
     finishers.sort(key=_standing, reverse=True)
     composed = finishers[: search.plan.composed]
     axes = {

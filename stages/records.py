@@ -42,6 +42,14 @@ class Evaluation:
     traces: Mapping[str, Trace] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Projection:
+    """A stopped candidate's score on all questions: the reference's, plus its gain on those asked."""
+
+    score: float
+    stderr_pp: float
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A proposal that has been evaluated. Its name is unique in the search."""
@@ -55,6 +63,7 @@ class Candidate:
     slot: str | None = None  # in the warm-up, what its traces show it to be: free, removal or intensity
     off_axis: str | None = None  # in a branch, why it fails the axis's test
     stopped: bool = False  # it could not win: its scores, verdict and usage cover only the questions asked
+    projection: Projection | None = None  # if it was stopped
 
     @property
     def name(self) -> str:
@@ -66,7 +75,7 @@ class Candidate:
 
     @cached_property
     def scores(self) -> list[float]:
-        """In the same order for every candidate."""
+        """By question id, so in the same order for every candidate that has them all."""
         return [score for _, score in sorted(self.evaluation.scores.items())]
 
     @cached_property
@@ -77,6 +86,18 @@ class Candidate:
     @cached_property
     def usage(self) -> Usage:
         return Usage.mean(list(self.evaluation.usages.values()))
+
+    def scores_beside(self, other: "Candidate") -> list[float]:
+        """Its scores on the questions that the other was asked, to pair with `other.scores`."""
+        if not other.stopped:
+            return self.scores
+        return [self.evaluation.scores[key] for key in sorted(other.evaluation.scores)]
+
+    def usage_beside(self, other: "Candidate") -> Usage:
+        """Its mean counters on the questions that the other was asked."""
+        if not other.stopped:
+            return self.usage
+        return Usage.mean([self.evaluation.usages[key] for key in other.evaluation.scores])
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import ceil
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from statistics import fmean
 
 from analysis.warmup import Observation, WarmReport, warm_report
 from harness.usage import FAMILIES
@@ -12,6 +13,7 @@ from stages.plan import WARM_ROUND
 from stages.protocols import Brief
 from stages.records import Candidate, ranked
 from stages.slots import Slot
+from stages.stopping import full_verdicts
 
 _POOL_SIZE = 6
 _PER_PARENT = 2
@@ -42,7 +44,7 @@ def warm_up(search: Search) -> WarmResult:
     search.require_a_candidate()
     evolved = search.evolved
     pool = choose_pool(evolved)
-    report = warm_report([_observe(candidate) for candidate in archive if not candidate.failed], FAMILIES)
+    report = warm_report(_observations(archive), FAMILIES)
     slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
     search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})
     return WarmResult(pool, report)
@@ -78,6 +80,30 @@ def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:
         Slot("removal", subject.name, family),
         Slot("intensity", subject.name),
     ]
+
+
+def _observations(archive: Sequence[Candidate]) -> list[Observation]:
+    """Stopped candidates count too, or the report would describe only those that did well."""
+    by_name = {candidate.name: candidate for candidate in archive if not candidate.failed}
+    evolved = [candidate for candidate in by_name.values() if candidate.verdict]
+    gains = dict(zip(evolved, full_verdicts(evolved), strict=True))
+    return [
+        _filled_in(c, by_name[str(c.reference)], gains[c]) if c.stopped else _observe(c)
+        for c in by_name.values()
+    ]
+
+
+def _filled_in(candidate: Candidate, reference: Candidate, gain_pp: float) -> Observation:
+    """A stopped candidate: the reference's scores fill its gaps, and all shift to its estimated gain."""
+    seen, own = _observe(candidate), candidate.evaluation.scores
+    scores = [own.get(key, score) for key, score in sorted(reference.evaluation.scores.items())]
+    # Kept small enough to turn no right answer into a wrong one.
+    shift = max((reference.score + gain_pp) / 100 - fmean(scores), -0.49)
+    return replace(
+        seen,
+        scores=[score + shift for score in scores],
+        stderr_pp=seen.stderr_pp and seen.stderr_pp * sqrt(len(own) / len(scores)),
+    )
 
 
 def _observe(candidate: Candidate) -> Observation:

@@ -20,6 +20,7 @@ class ValidationEvaluator:
         self._questions = {f"q{number:06}": question for number, question in enumerate(questions)}
         self._blindfolded = feedback == "blindfolded"
         self.question_ids = list(self._questions)
+        self.videos = [question.video for question in questions]
 
     def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
         jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]
@@ -35,8 +36,9 @@ class ValidationEvaluator:
         return clip.pictures([clip.index_at(second) for second in seconds], max_pixels)
 
     def _feedback(self, batch: Batch, sheet: Sheet) -> Evaluation:
-        if sheet.failure:
-            return Evaluation(failure=sheet.failure.kind if self._blindfolded else str(sheet.failure))
+        # The share of empty answers is of all validation questions, however few the batch holds.
+        if failure := self._scorer.sheet(batch.source, list(self._questions.values())).failure:
+            return Evaluation(failure=failure.kind if self._blindfolded else str(failure))
         answers = dict(zip(batch.question_ids, sheet.answers, strict=True))
         return Evaluation(
             scores={key: answer.score for key, answer in answers.items()},

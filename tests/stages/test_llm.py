@@ -209,9 +209,11 @@ def test_the_calls_of_a_cut_off_reply_do_not_run(server):
     ],
 )
 def test_a_model_that_never_hands_in_ends_the_search_with_the_reason(server, turn, reason, requests):
-    with pytest.raises(ToolkitError, match=reason):
-        propose(server, *[turn] * 9, turns=4, send_backs=1)
-    assert len(server.bodies) == 2 * requests
+    server.model = lambda brief: (turn for _ in range(9))
+    settings = settings_of(server, turns=4, send_backs=1)
+    with open_proposer(settings, TERMS, Diary()) as proposer, pytest.raises(ToolkitError, match=reason):
+        list(map(proposer.propose, [brief_of(candidate())] * 3))
+    assert len(server.bodies) == 3 * 2 * requests
 
 
 def test_results_and_the_context_stay_bounded(server):

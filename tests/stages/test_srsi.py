@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 
 import optuna
 import pytest
@@ -36,6 +37,7 @@ class World:
         self.question_ids = list(self.difficulty)
         self.effects = effects
         self.reports = {}
+        self._evaluate = cache(self._evaluate)
 
     def evaluate(self, batches):
         return [self._evaluate(batch.source) for batch in batches]
@@ -124,7 +126,20 @@ def test_branches_are_isolated_and_judged_against_the_backbone(full):
     for axis, study in studies.items():
         branch = [candidate for candidate in search.evolved if candidate.axis == axis]
         assert {candidate.reference for candidate in branch} == {pool[0]}
-        assert [trial.value for trial in study.trials] == [candidate.verdict.gain_pp for candidate in branch]
+        assert [trial.value for trial in study.trials] == pytest.approx([c.verdict.gain_pp for c in branch])
+        assert [trial.state == TrialState.PRUNED for trial in study.trials] == [c.stopped for c in branch]
+        assert [trial.last_step for trial in study.trials] == [len(candidate.scores) for candidate in branch]
+
+
+def test_a_stopped_candidate_is_never_built_on_or_proposed_again(full):
+    search, finalists, reports, _ = full
+    stopped = [candidate for candidate in search.evolved if candidate.stopped]
+    assert {candidate.stage for candidate in stopped} == {"warm", "probe", "race", "merge"}
+    used = {name for c in search.evolved for name in (c.reference, c.proposal.parent)}
+    used |= {*reports["warm"]["pool"], *(candidate.name for candidate in finalists.front)}
+    assert not used & {candidate.name for candidate in stopped}
+    merge = Counter(candidate.proposal.source for candidate in search.evolved if candidate.stage == "merge")
+    assert all(merge[candidate.proposal.source] == (candidate.stage == "merge") for candidate in stopped)
 
 
 def test_each_edit_is_the_same_in_every_cell(full):

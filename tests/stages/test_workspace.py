@@ -87,6 +87,17 @@ def shown(hire, brief, **terms):
     return found
 
 
+def test_a_stopped_candidate_is_shown_as_such_and_paired_on_what_it_was_asked(hire):
+    files = shown(
+        hire, replace(brief_of(BASE), archive=[BASE, candidate("cut", scores=(0, 0), stopped=True)])
+    )
+    row = files["leaderboard.tsv"].splitlines()[-1].split("\t")
+    assert (row[:3], row[-3], row[-1]) == (["cut", "-", "-50.00"], "no", "stopped after 2 of 4 questions")
+    about = json.loads(files["archive/cut/about.json"])
+    assert (about["score"], about["stopped"], about["worse_on"]) == (None, row[-1], ["q000"])
+    assert "marked `stopped`" in files["BRIEF.md"]
+
+
 def test_the_archive_is_laid_out_with_verdicts_against_the_reference(hire):
     better = candidate("better", (UNIFORM, ANSWER), scores=(0, 1, 1, 1))
     broken = Candidate(Proposal("../broken", "def", "base"), Evaluation(failure="SyntaxError"), "warm")
@@ -128,8 +139,7 @@ def test_the_brief_follows_the_terms(hire):
 
 def test_a_grounding_brief_asks_for_spans(hire):
     proposer, agent = hire({}, grounding=True)
-    with pytest.raises(ToolkitError):
-        proposer.propose(brief_of(BASE))
+    assert proposer.propose(brief_of(BASE)) == []
     assert "The task is temporal grounding" in agent.briefs[0]
     assert "The task is multiple choice" not in agent.briefs[0]
 
@@ -231,10 +241,9 @@ def test_the_brief_stays_bounded_as_the_archive_grows(hire):
         ),
     ],
 )
-def test_a_faulty_proposal_goes_back_with_the_reason_and_then_ends_a_first_round(hire, files, brief, reason):
+def test_a_faulty_proposal_goes_back_with_the_reason_and_then_costs_its_slot(hire, files, brief, reason):
     proposer, agent = hire(files, families=("retrieve", "render"))
-    with pytest.raises(ToolkitError, match=reason):
-        proposer.propose(brief)
+    assert proposer.propose(brief) == []
     assert [reason in text.partition("# Sent back")[2] for text in agent.briefs] == [False, True, True]
     assert not agent.folder.exists()
 
@@ -264,11 +273,11 @@ def test_a_mended_proposal_counts_and_an_unmended_one_costs_its_slot(hire):
     assert "slot 2: its code is unchanged from idea" in agent.briefs[-1]
 
 
-def test_a_barren_round_ends_the_search_only_if_it_is_the_first(hire):
-    proposer, _ = hire(SOUND, *[{}] * 12, SOUND)
-    assert [len(proposer.propose(brief_of(BASE))) for _ in range(6)] == [1, 0, 0, 0, 0, 1]
+def test_barren_rounds_end_the_search_only_if_the_first_three_are(hire):
+    proposer, _ = hire(*[{}] * 6, SOUND, *[{}] * 9, SOUND)
+    assert [len(proposer.propose(brief_of(BASE))) for _ in range(7)] == [0, 0, 1, 0, 0, 0, 1]
     with pytest.raises(ToolkitError, match=r"out/1\.py does not exist"):
-        hire({})[0].propose(brief_of(BASE))
+        list(map(hire({})[0].propose, [brief_of(BASE)] * 3))
 
 
 @pytest.mark.parametrize("trick", ["symlink", "hard link", "linked folder", "pipe"])
@@ -290,8 +299,8 @@ def test_only_plain_files_are_read_back(hire, tmp_path, trick):
         return {"out/1.json": declared()}
 
     proposer, agent = hire(cheat, {})
-    with pytest.raises(ToolkitError, match=r"out/1\.py is not a plain file"):
-        proposer.propose(brief_of(BASE))
+    assert proposer.propose(brief_of(BASE)) == []
+    assert "out/1.py is not a plain file" in agent.briefs[-1]
     assert "private words" not in agent.briefs[-1]
     assert (tmp_path / "1.py").exists()
 
@@ -350,9 +359,10 @@ def test_a_free_form_axis_needs_a_sound_test(hire, entry, reason):
     assert reason in agent.briefs[1].partition("# Sent back")[2]
 
 
-def test_every_template_needs_a_charter_and_a_proposer_may_choose_all_axes(hire):
-    with pytest.raises(ToolkitError, match="there is none for frame_budget"):
-        hire(charters(charter("retrieval")))[0].nominate(nomination(TEMPLATES[:2], 0))
+def test_a_missing_charter_is_sent_back_and_a_proposer_may_choose_all_axes(hire):
+    proposer, agent = hire(charters(charter("retrieval")))
+    assert [one.axis for one in proposer.nominate(nomination(TEMPLATES[:2], 0))] == [TEMPLATES[0]]
+    assert "there is none for frame_budget" in agent.briefs[-1]
     proposer, _ = hire(charters(*(charter(name, test=OWN_TEST) for name in "abcd")))
     assert [one.axis.name for one in proposer.nominate(nomination([], 3))] == ["a", "b", "c"]
 

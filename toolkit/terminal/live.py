@@ -1,6 +1,7 @@
 """The progress display, on stderr: a line for each candidate and, in a terminal, a live status below."""
 
 import time
+from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, Group
@@ -23,6 +24,7 @@ class LiveProgress(Progress):
         self._done = self._total = self._expected = 0
         self._started = self._last_answer = time.monotonic()
         self._answers, self._answering_s = 0, 0.0
+        self._asked: list[int] = []  # by each evolved candidate; stopped ones need fewer than expected
         self._cold = True  # the seeds pay for the frames and captions that later candidates find cached
         self._live = Live(console=self._console, transient=True, get_renderable=self._render)
 
@@ -53,7 +55,7 @@ class LiveProgress(Progress):
             self._line(f"-- {self._activity}; champion {self._champion or 'none yet'}; {self._times()}")
 
     def expect(self, answers: int) -> None:
-        self._expected = answers
+        self._expected = round(answers * fmean(self._asked) / max(self._asked)) if self._asked else answers
 
     def answered(self, done: int, total: int) -> None:
         now = time.monotonic()
@@ -63,8 +65,12 @@ class LiveProgress(Progress):
         self._done, self._total, self._last_answer = done, total, now
 
     def recorded(self, candidate: "Candidate") -> None:
+        if candidate.verdict:
+            self._asked.append(len(candidate.scores))
         if candidate.failed:
             outcome = f"failed: {candidate.evaluation.failure}"
+        elif candidate.stopped and candidate.verdict:
+            outcome = f"stopped after {len(candidate.scores)} questions, at {candidate.verdict.gain_pp:+.1f}"
         else:
             outcome = f"{candidate.score:5.1f}% {candidate.usage.frames:6.1f} frames"
             outcome += f" {candidate.verdict.gain_pp:+6.1f}" if candidate.verdict else ""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stages.proposers.builtin.library import MECHANISMS
 from stages.proposers.builtin.recipe import Recipe
-from stages.records import Candidate
+from stages.records import Candidate, Projection
 
 Vector = NDArray[np.float64]
 
@@ -41,8 +41,11 @@ _COLUMN = {feature: column for column, feature in enumerate(_FEATURES)}
 
 class Beliefs:
     def __init__(self, archive: Sequence[tuple[Recipe, Candidate]]) -> None:
-        scores = np.array([candidate.score for _, candidate in archive])
-        self.spread_pp = max(float(scores.std()), _MIN_SPREAD_PP)
+        """A stopped candidate counts with its projected score, and for less the less it was asked."""
+        projections = [c.projection or Projection(c.score, 0) for _, c in archive]
+        scores = np.array([projection.score for projection in projections])
+        errors = np.square([projection.stderr_pp for projection in projections])
+        self.spread_pp = sqrt(max(float(scores.var() - errors.mean()), _MIN_SPREAD_PP**2))
         self.doubling_price_pp = _PRICE * self.spread_pp
         prior_mean, prior_sd = np.zeros(len(_FEATURES)), np.full(len(_FEATURES), _SETTING_SD * self.spread_pp)
         for name, mechanism in MECHANISMS.items():
@@ -52,10 +55,11 @@ class Beliefs:
         prior_sd[:2] = 10 * self.spread_pp, self.spread_pp
 
         # What the sum of mechanisms leaves unexplained, their interactions, counts as noise too.
-        noise = (100 * sqrt(_FLIP_SHARE / len(archive[0][1].scores))) ** 2 + (self.spread_pp / 3) ** 2
+        n_questions = max(len(candidate.scores) for _, candidate in archive)
+        noise = (100 * sqrt(_FLIP_SHARE / n_questions)) ** 2 + (self.spread_pp / 3) ** 2 + errors
         design = np.array([_features(recipe) for recipe, _ in archive])
-        covariance = np.linalg.inv(design.T @ design / noise + np.diag(prior_sd**-2))
-        self.mean: Vector = covariance @ (design.T @ scores / noise + prior_mean / prior_sd**2)
+        covariance = np.linalg.inv(design.T / noise @ design + np.diag(prior_sd**-2))
+        self.mean: Vector = covariance @ (design.T / noise @ scores + prior_mean / prior_sd**2)
         self._root = np.linalg.cholesky(covariance)
 
     def draw(self, rng: np.random.Generator, boldness: float, *, hope_for_frames: bool) -> Vector:

@@ -54,8 +54,8 @@ class BuiltinProposer:
 
     def propose(self, brief: Brief) -> list[Proposal]:
         recipes, beliefs = self._study(brief.archive)
-        failed = (c for c in brief.archive if c.failed and c.stage != "seed")
-        tried = {*recipes.values(), *map(self._recipe, failed)}
+        unranked = (c for c in brief.archive if (c.failed or c.stopped) and c.stage != "seed")
+        tried = {*recipes.values(), *map(self._recipe, unranked)}
         axis = brief.charter.axis if brief.charter else None
         rng = np.random.default_rng(
             [self._terms.seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
@@ -133,10 +133,12 @@ class BuiltinProposer:
         )
 
     def _study(self, archive: Sequence[Candidate]) -> tuple[Recipes, Beliefs]:
-        """The scored candidates' recipes, best first, and what their scores say."""
+        """The fully scored candidates' recipes, best first, and what all the scores say."""
         recipes = {candidate: recipe for candidate in ranked(archive) if (recipe := self._recipe(candidate))}
+        stopped = {recipe: c for c in archive if c.stopped and (recipe := self._recipe(c))}
         # A repeat of a recipe has the same answers, so it is no further evidence.
-        return recipes, Beliefs(list({recipe: candidate for candidate, recipe in recipes.items()}.items()))
+        evidence = stopped | {recipe: candidate for candidate, recipe in recipes.items()}
+        return recipes, Beliefs(list(evidence.items()))
 
     def _net_promise(self, recipes: Recipes, effects: Vector, price_pp: float, option: Option) -> float:
         frames = max(self._costs.estimated_frames(option.move.result), 1)

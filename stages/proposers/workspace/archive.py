@@ -31,6 +31,10 @@ class Archive:
         return sorted(self.reference.evaluation.scores)
 
     @property
+    def has_stopped(self) -> bool:
+        return any(candidate.stopped for candidate in self.candidates)
+
+    @property
     def noise_pp(self) -> float | None:
         """The median σ of the verdicts against the reference, without clones."""
         verdicts = map(self._verdict, ranked(self.candidates))
@@ -56,10 +60,10 @@ class Archive:
 
     def _in_order(self) -> list[Candidate]:
         everyone = dict.fromkeys([*self.candidates, self.reference])
-        return [*ranked(everyone), *(candidate for candidate in everyone if candidate.failed)]
+        return [*ranked(everyone), *(c for c in everyone if c.stopped), *(c for c in everyone if c.failed)]
 
     def _verdict(self, candidate: Candidate) -> Verdict:
-        return verdict(self.reference.scores, candidate.scores)
+        return verdict(self.reference.scores_beside(candidate), candidate.scores)
 
     def _leaderboard(self, candidates: Iterable[Candidate]) -> str:
         return "\n".join("\t".join(row) for row in [_COLUMNS.split(), *map(self._row, candidates)])
@@ -69,7 +73,7 @@ class Archive:
         if not candidate.failed:
             against, usage = self._verdict(candidate), candidate.usage
             measured = [
-                f"{candidate.score:.2f}",
+                "-" if candidate.stopped else f"{candidate.score:.2f}",
                 f"{against.gain_pp:+.2f}",
                 f"{against.stderr_pp:.2f}",
                 str(against.footprint),
@@ -78,6 +82,11 @@ class Archive:
                 families_of(usage),
             ]
         failure, off_axis = candidate.evaluation.failure, candidate.off_axis
+        remarks = [
+            failure and f"failed: {failure}",
+            self._stop(candidate),
+            off_axis and f"off its axis: {off_axis}",
+        ]
         cells = [
             candidate.name,
             *measured,
@@ -85,9 +94,14 @@ class Archive:
             candidate.proposal.parent or "",
             "yes" if candidate.name in self.parents else "no",
             ",".join(candidate.proposal.mechanisms),
-            f"failed: {failure}" if failure else f"off its axis: {off_axis}" if off_axis else "",
+            "; ".join(filter(None, remarks)),
         ]
         return [clipped(" ".join(cell.split()), 160) or "-" for cell in cells]
+
+    def _stop(self, candidate: Candidate) -> str | None:
+        if not candidate.stopped:
+            return None
+        return f"stopped after {len(candidate.scores)} of {len(self.reference.scores)} questions"
 
     def _about(self, candidate: Candidate) -> str:
         proposal = candidate.proposal
@@ -98,15 +112,17 @@ class Archive:
             "mechanisms": proposal.mechanisms,
             "failure": candidate.evaluation.failure,
             "off_axis": candidate.off_axis,
+            "stopped": self._stop(candidate),
         }
         if not candidate.failed:
-            ours, theirs = candidate.evaluation.scores, self.reference.evaluation.scores
+            ids, theirs = sorted(candidate.evaluation.scores), self.reference.scores_beside(candidate)
+            pairs = list(zip(ids, candidate.scores, theirs, strict=True))
             about |= {
-                "score": round(candidate.score, 2),
+                "score": None if candidate.stopped else round(candidate.score, 2),
                 "mean_counters": {name: round(mean, 2) for name, mean in vars(candidate.usage).items()},
                 "compared_with": self.reference.name,
-                "better_on": sorted(key for key in ours if ours[key] > theirs[key]),
-                "worse_on": sorted(key for key in ours if ours[key] < theirs[key]),
+                "better_on": [key for key, own, other in pairs if own > other],
+                "worse_on": [key for key, own, other in pairs if own < other],
             }
         lines = [f'  "{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in about.items()]
         return "{\n" + ",\n".join(lines) + "\n}\n"

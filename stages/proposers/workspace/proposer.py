@@ -22,13 +22,14 @@ from stages.proposers.workspace.files import Files, WorkError
 from stages.proposers.workspace.interface import interface
 from stages.proposers.workspace.rehearsal import Rehearser
 from stages.proposers.workspace.review import Reviewer
-from stages.proposers.workspace.tasks import Outcome, lacking, read_charters, read_edit, read_proposals
+from stages.proposers.workspace.tasks import Outcome, read_charters, read_edit, read_proposals
 from stages.protocols import Brief, Edit, Nomination
 from stages.records import Proposal
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_PATIENCE = 3  # barren rounds from the start
 _FIX = "Read its transcripts among the run's artifacts; use a stronger model, or raise proposer.send_backs."
 
 
@@ -43,6 +44,7 @@ class WorkspaceProposer:
         self._briefs = Briefs(settings.templates)
         self._reviewer = Reviewer(terms, Rehearser(terms, sandbox))
         self._notes: dict[str, str] = {}  # by workspace
+        self._n_rounds = 0
         self._has_succeeded = False
 
     def propose(self, brief: Brief) -> list[Proposal]:
@@ -50,10 +52,12 @@ class WorkspaceProposer:
         outcome = self._commission(
             task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
         )
-        # Later on, a barren round only costs its slots: days of scores should still yield a champion.
+        # A barren round only costs its slots, unless the agent has shown that it can do nothing else.
+        self._n_rounds += 1
         self._has_succeeded |= bool(outcome.accepted)
-        if not self._has_succeeded:
-            raise _failure(f"No proposal succeeded in the {brief.stage} stage", outcome.reasons)
+        if not self._has_succeeded and self._n_rounds >= _PATIENCE:
+            what = f"No proposal succeeded in {self._n_rounds} rounds, so the search cannot go on:"
+            raise ToolkitError("\n- ".join([what, *outcome.reasons]) + f"\n{_FIX}")
         return outcome.accepted
 
     def nominate(self, nomination: Nomination) -> list[Charter]:
@@ -68,8 +72,6 @@ class WorkspaceProposer:
         outcome = self._commission(
             "nominate", facts, lambda files: read_charters(files, nomination, self._terms.families)
         )
-        if lacking(outcome.accepted, nomination):
-            raise _failure("The proposer did not charter the axes", outcome.reasons)
         return outcome.accepted
 
     def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
@@ -143,7 +145,3 @@ def _lay_out(folder: Path, facts: Facts) -> None:
     for number, edit in enumerate(facts.avoid, 1):
         lines = difflib.unified_diff(backbone, edit.proposal.source.splitlines(), "H0", "edit", lineterm="")
         files.write(f"settled/{number}.diff", "\n".join(lines) + "\n")
-
-
-def _failure(what: str, reasons: Sequence[str]) -> ToolkitError:
-    return ToolkitError("\n- ".join([f"{what}, so the search cannot go on:", *reasons]) + f"\n{_FIX}")

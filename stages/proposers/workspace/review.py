@@ -70,7 +70,7 @@ def _parent(proposal: Proposal, brief: Brief, slot: Slot) -> Candidate:
             f"its parent {proposal.parent!r} is not allowed; give the full name of one that "
             f"leaderboard.tsv marks may_be_parent, such as {brief.reference.name}"
         )
-    return next(other for other in [brief.reference, *brief.archive] if other.name == proposal.parent)
+    return brief.parent_of(proposal)
 
 
 @lru_cache(maxsize=1024)

@@ -93,13 +93,13 @@ def read_charters(files: Files, nomination: Nomination, families: Sequence[str])
                 axis = _axis(form, nomination, [charter.axis for charter in outcome.accepted], families)
                 charter = Charter(axis, **form.model_dump(exclude={"axis", "test"}))
                 outcome.accept(charter, f"charter {number} ({axis.name}): passes")
-        if lack := lacking(outcome.accepted, nomination):
+        if lack := _lacking(outcome.accepted, nomination):
             raise WorkError(lack)
     return outcome
 
 
-def lacking(charters: Sequence[Charter], nomination: Nomination) -> str | None:
-    """What a search cannot go on without."""
+def _lacking(charters: Sequence[Charter], nomination: Nomination) -> str | None:
+    """What the charters are sent back for. If it is never made up, the search uses plain ones."""
     written = {charter.axis for charter in charters}
     if missing := [axis.name for axis in nomination.templates if axis not in written]:
         return f"there is none for {', '.join(missing)}"

@@ -1,0 +1,91 @@
+"""Compact mappings by question id. A large search keeps a million scores, counters and traces."""
+
+import pickle
+import weakref
+import zlib
+from abc import abstractmethod
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from functools import lru_cache
+from itertools import islice
+from operator import attrgetter
+from tempfile import SpooledTemporaryFile
+from typing import TypeVar
+
+from harness.usage import Usage
+from stages.records import Trace
+
+T = TypeVar("T")
+
+_COUNTERS = [field.name for field in fields(Usage)]
+_counters_of = attrgetter(*_COUNTERS)
+_IN_MEMORY_BYTES = 2**18
+
+
+class _Table(Mapping[str, T]):
+    """Values for the first questions of an order. All the tables of a search share `positions`."""
+
+    def __init__(self, positions: Mapping[str, int], length: int) -> None:
+        self._positions = positions
+        self._length = length
+
+    @abstractmethod
+    def _at(self, position: int) -> T: ...
+
+    def __getitem__(self, key: str) -> T:
+        if (position := self._positions[key]) >= self._length:
+            raise KeyError(key)
+        return self._at(position)
+
+    def __iter__(self) -> Iterator[str]:
+        return islice(self._positions, self._length)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class ScoreTable(_Table[float]):
+    def __init__(self, positions: Mapping[str, int], scores: Iterable[float]) -> None:
+        self._scores = array("d", scores)
+        super().__init__(positions, len(self._scores))
+
+    def _at(self, position: int) -> float:
+        return self._scores[position]
+
+
+class UsageTable(_Table[Usage]):
+    """Each distinct set of counters is kept once."""
+
+    def __init__(self, positions: Mapping[str, int], usages: Iterable[Usage]) -> None:
+        distinct: dict[tuple[float, ...], int] = {}
+        self._rows = array("I", (distinct.setdefault(_counters_of(one), len(distinct)) for one in usages))
+        self._counters = array("d", (counter for row in distinct for counter in row))
+        super().__init__(positions, len(self._rows))
+
+    def _at(self, position: int) -> Usage:
+        start = self._rows[position] * len(_COUNTERS)
+        return Usage(*self._counters[start : start + len(_COUNTERS)])
+
+
+class TraceTable(_Table[Trace]):
+    """Compressed and, unless small, in a temporary file that lasts as long as the table."""
+
+    def __init__(self, positions: Mapping[str, int], traces: list[Trace]) -> None:
+        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._file.write(zlib.compress(pickle.dumps(traces), 1))
+        super().__init__(positions, len(traces))
+
+    def _at(self, position: int) -> Trace:
+        return _unpacked(self._file)[position]
+
+
+@lru_cache(maxsize=4)
+def _unpacked(file: "SpooledTemporaryFile[bytes]") -> list[Trace]:
+    file.seek(0)
+    traces: list[Trace] = pickle.loads(zlib.decompress(file.read()))
+    return traces
