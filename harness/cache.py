@@ -116,7 +116,7 @@ class Caches:
         self.frames = DiskStore(root / "frames", settings.frames_gb, memory_mb=64)
         self.features = DiskStore(root / "features", settings.features_gb)
         # Apart from the features, which for a large model would soon push out a whole pool's vectors.
-        self.signals = DiskStore(root / "signals", settings.signals_gb, memory_mb=96)
+        self.signals = DiskStore(root / "signals", settings.signals_gb, memory_mb=32)
 
     def close(self) -> None:
         for store in (self.replies, self.frames, self.features, self.signals):

@@ -48,7 +48,7 @@ class ThreadAnswerer:
         endpoint = runtime.settings.executor.backend == "openai"
         self._threads = 3 * concurrency if endpoint else concurrency + concurrency // 4
         # More would only contend for the cores, hold memory, and put off the end of a harness that loops.
-        self._working = min(2 * (os.cpu_count() or 1) + 2, 32)
+        self._working = min(4 * (os.cpu_count() or 1), 32)
         # The threads last as long as the answerer, since each keeps a connection to every cache.
         self._pool = ThreadPoolExecutor(self._threads, "question")
         _allow_open_files(_FILES_PER_THREAD * self._threads)

@@ -9,6 +9,7 @@ from typing import Self
 
 from harness.cache import Caches
 from harness.errors import RequestRefusedError
+from harness.runtime.memo import Memo, MemoClip
 from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
 from harness.sandbox.host import HarnessError, Sandbox
@@ -49,6 +50,7 @@ class Runtime:
         self._models = models or Models()
         self._services: Services | None = None
         self._lock = threading.Lock()
+        self._memo = Memo()
         with ExitStack() as stack:
             self._caches = Caches(settings.cache)
             stack.callback(self._caches.close)
@@ -69,7 +71,7 @@ class Runtime:
 
     def run(self, source: str, task: Task) -> Outcome:
         """Raises HarnessError where the harness is at fault, and InfrastructureError where it is not."""
-        clip = self.videos.clip(task.video, task.end_s)
+        clip = MemoClip(self.videos.clip(task.video, task.end_s), self._memo)
         limits = self.settings.harness
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
         session.dialogue.blind = task.blind

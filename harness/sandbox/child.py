@@ -1,5 +1,6 @@
 """The confined side: a parent that waits for connections, and a fresh fork of it for each question."""
 
+import ctypes
 import gc
 import importlib
 import os
@@ -12,6 +13,7 @@ import traceback
 import types
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from harness.base import Harness
@@ -31,11 +33,15 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
         importlib.import_module(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # if many forks together fill the machine, Linux ends the largest of them first
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    # os.fork also resets the state of threads, of which there are none here, at a tenth of a question's cost.
+    fork = ctypes.PyDLL(None).fork
     confined, confine_fork = confine()
     Channel(control).send(confined)
     gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
-        if os.fork() == 0:
+        if fork() == 0:
             try:
                 os.close(control_fd)
                 _run_fork(Channel(socket.socket(fileno=descriptors[0])), confine_fork, cpu_s, memory_mb)

@@ -64,7 +64,7 @@ class Sandbox:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,
+                process_group=0,
             )
         try:
             self.confined: bool = Channel(self._control).receive()
@@ -95,8 +95,8 @@ class Sandbox:
                     case {"call": str(name), "arguments": dict(arguments)}:
                         message = self._exchange(channel, pid, _reply(serve, name, arguments))
                     case _:
-                        raise HarnessError("it sent something that is no ctx call")
-            raise HarnessError(f"it made over {_MAX_MESSAGES:,} ctx calls")
+                        raise _killed(pid, "it sent something that is no ctx call")
+            raise _killed(pid, f"it made over {_MAX_MESSAGES:,} ctx calls")
 
     def close(self) -> None:
         """End the parent and every fork."""
@@ -110,12 +110,18 @@ class Sandbox:
             channel.send(message)
             return channel.receive()
         except TimeoutError:
-            os.kill(pid, signal.SIGKILL)
-            raise HarnessError("it hung") from None
+            raise _killed(pid, "it hung") from None
         except (EOFError, OSError):
             raise HarnessError(f"it exited, or used over {self._cpu_s} s of CPU time") from None
         except (ValueError, RecursionError):
-            raise HarnessError("it sent a message that is too long or is not JSON") from None
+            raise _killed(pid, "it sent a message that is too long or is not JSON") from None
+
+
+def _killed(pid: int, kind: str) -> HarnessError:
+    """End a fork that would go on by itself."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    return HarnessError(kind)
 
 
 def _reply(serve: Serve, name: str, arguments: dict[str, Any]) -> dict[str, object]:
