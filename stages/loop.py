@@ -13,7 +13,7 @@ from stages.heat import Entry, run_heat
 from stages.order import Order
 from stages.overlap import overlap
 from stages.plan import Plan
-from stages.protocols import Brief, Evaluator, GroupedEvaluator, Ledger, Proposer, Status
+from stages.protocols import Brief, Evaluator, Ledger, Proposer, Status
 from stages.records import Candidate, Projection, Proposal, ranked
 from stages.settings import SearchSettings
 from stages.slots import audit
@@ -45,8 +45,7 @@ class Search:
     @cached_property
     def order(self) -> Order:
         question_ids = self.evaluator.question_ids
-        videos = self.evaluator.videos if isinstance(self.evaluator, GroupedEvaluator) else question_ids
-        return Order(question_ids, videos, self.settings.seed)
+        return Order(question_ids, getattr(self.evaluator, "videos", question_ids), self.settings.seed)
 
     def require_a_candidate(self) -> None:
         """Stop a search in which no proposal has succeeded so far."""

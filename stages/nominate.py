@@ -31,7 +31,10 @@ def nominate(search: Search, warm: WarmResult) -> list[Charter]:
     written = search.proposer.nominate(Nomination(warm.report, warm.pool, templates, free_form))
     by_name = {charter.axis.name: charter for charter in written}
     # A template's test is ours, whatever the proposer wrote beside it.
-    charters = [replace(by_name.pop(axis.name, None) or _plain(axis), axis=axis) for axis in templates]
+    charters = [
+        replace(by_name.pop(axis.name), axis=axis) if axis.name in by_name else _plain(axis)
+        for axis in templates
+    ]
     charters += list(by_name.values())[:free_form]
     if not charters:
         charters = [_plain(axis) for axis in screened]

@@ -1,9 +1,9 @@
 """What the search is handed: an evaluator, a ledger and a proposer."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from analysis.warmup import WarmReport
 from stages.axes import Axis, Charter
@@ -18,21 +18,17 @@ class Batch:
 
 
 class Evaluator(Protocol):
+    """Where questions share videos it also has `videos`, a label for each of `question_ids`.
+
+    Without that, early stopping takes the questions as independent.
+    """
+
     @property
     def question_ids(self) -> Sequence[str]:
         """Opaque ids of the validation questions. There is no way to name a held-out one."""
 
     def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
         """A batch may hold any part of the questions. Calls never overlap, but may come from any thread."""
-
-
-@runtime_checkable
-class GroupedEvaluator(Evaluator, Protocol):
-    """An evaluator whose questions share videos. With any other, each question counts as independent."""
-
-    @property
-    def videos(self) -> Sequence[Hashable]:
-        """A label for the video of each of `question_ids`."""
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class SearchSettings(Settings):
     seed_can_win: bool = True
     select_under_frames: PositiveFloat | None = None
     stop_alpha: float | None = Field(default=0.02, gt=0, lt=0.5)
+    audit: NonNegativeInt = 20
 
     warm_up: Literal["audited", "free"] = "audited"
     axes: Literal["fixed", "proposer", "given"] = "fixed"

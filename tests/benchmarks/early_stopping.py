@@ -96,7 +96,8 @@ def race(mean_pp, repeats=100):
     return Row(
         f"The race's effect under stopping, {repeats} simulated branches around {mean_pp:+} points",
         f"{gate} admitted",
-        f"{full_gate} admitted on full scores; bias {as_seen:+.2f} with partial scores, {left_out:+.2f} without",
+        f"{full_gate} admitted on full scores; "
+        f"bias {as_seen:+.2f} with partial scores as they are, {left_out:+.2f} with them left out",
         f"bias {bias:+.2f}, error {np.std(errors, axis=0)[0]:.2f} points",
     )
 

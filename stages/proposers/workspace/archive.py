@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from statistics import median
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from analysis.verdicts import Verdict, verdict
@@ -119,7 +120,7 @@ class Archive:
             pairs = list(zip(ids, candidate.scores, theirs, strict=True))
             about |= {
                 "score": None if candidate.stopped else round(candidate.score, 2),
-                "mean_counters": {name: round(mean, 2) for name, mean in vars(candidate.usage).items()},
+                "mean_counters": {name: round(mean, 2) for name, mean in _as_dict(candidate.usage).items()},
                 "compared_with": self.reference.name,
                 "better_on": [key for key, own, other in pairs if own > other],
                 "worse_on": [key for key, own, other in pairs if own < other],
@@ -141,17 +142,22 @@ def _question_table(candidate: Candidate) -> str:
         evaluation = candidate.evaluation
         row = "%s\t%.3g" + "\t%g" * len(_COUNTERS) + "\n"
         rows = (
-            row % (key, score, *vars(evaluation.usages.get(key) or Usage()).values())
+            row % (key, score, *_as_dict(evaluation.usages.get(key) or Usage()).values())
             for key, score in sorted(evaluation.scores.items())
         )
         _question_tables[candidate] = "\t".join(["id", "score", *_COUNTERS]) + "\n" + "".join(rows)
     return _question_tables[candidate]
 
 
+def _as_dict(record: Any) -> dict[str, Any]:
+    """A dataclass's fields, without the deep copy that `asdict` makes."""
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+
+
 def _traces(candidate: Candidate) -> str:
     evaluation = candidate.evaluation
-    encode = json.JSONEncoder(ensure_ascii=False, default=vars).encode
+    encode = json.JSONEncoder(ensure_ascii=False, default=_as_dict).encode
     return "".join(
-        encode({"id": key, "score": evaluation.scores.get(key), **vars(trace)}) + "\n"
+        encode({"id": key, "score": evaluation.scores.get(key), **_as_dict(trace)}) + "\n"
         for key, trace in sorted(evaluation.traces.items())
     )
