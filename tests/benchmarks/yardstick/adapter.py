@@ -1,0 +1,37 @@
+"""Where the yardstick meets the product: how a search is started, given its budget, and forecast.
+
+This file alone is not frozen. It must do what the product does, and is never handed the truth.
+"""
+
+import optuna
+
+from analysis.transfer import forecast
+from stages.loop import Search
+from stages.plan import MIN_CANDIDATES
+from stages.records import Proposal, ranked
+from stages.search import run_search
+from tests.benchmarks.yardstick.designs import SEEDS
+from tests.benchmarks.yardstick.evaluator import Ledger
+
+
+def within(settings, frames, share):
+    """The settings for a budget of `frames`, which is `share` of what `paper` spends on average."""
+    candidates = max(MIN_CANDIDATES, round(settings.candidates * share))
+    return settings.model_copy(update={"candidates": candidates})
+
+
+def search_with(settings, proposer, evaluator, videos):
+    """The search and its finalists. `videos` has the video of each validation question."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    search = Search(proposer, evaluator, Ledger(), settings)
+    seeds = [
+        Proposal(name, seed.source, mechanisms=tuple(sorted(seed.parts))) for name, seed in SEEDS.items()
+    ]
+    return search, run_search(search, seeds, optuna.storages.InMemoryStorage(), "yardstick")
+
+
+def forecast_of(search, finalists, videos, n_held_out):
+    """The estimate of the champion's held-out score and its 90% interval, as toolkit/held_out.py has them."""
+    scores = [candidate.scores for candidate in ranked([*search.seeds, *search.evolved])]
+    low, high = forecast(scores, finalists.champion.scores, videos, n_held_out, search.settings.seed)
+    return (low + high) / 2, low, high
