@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _FIX = "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
 
-# torch already uses every core or the whole GPU, and loading models from two threads is not safe.
+# torch already uses every core, and loading models from two threads is not safe.
 MODEL_THREAD = ThreadPoolExecutor(1, "model")
 
 
@@ -30,16 +30,28 @@ def on_model_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     return MODEL_THREAD.submit(run).result()
 
 
-def choose_device(name: str) -> str:
+def choose_devices(names: str) -> list[str]:
+    """The devices in a list with commas. `auto` means every GPU, or else the CPU."""
     import torch
 
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.empty(0, device=name)
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"executor.device: {name!r} cannot be used here. Set it to auto or cpu.") from error
-    return name
+    if names == "auto":
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        return [f"cuda:{number}" for number in range(count)] or ["cpu"]
+    devices = [name.strip() for name in names.split(",")]
+    for name in devices:
+        try:
+            torch.empty(0, device=name)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(
+                f"executor.device: {name!r} cannot be used here. "
+                "Set it to auto, cpu or a list of GPUs such as cuda:0,cuda:1."
+            ) from error
+    return devices
+
+
+def choose_device(names: str) -> str:
+    """The device for a model that has no replicas."""
+    return choose_devices(names)[0]
 
 
 @dataclass(frozen=True)

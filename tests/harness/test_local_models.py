@@ -1,9 +1,7 @@
 """The real models. In fp32, every fast path must give what the library's plain call gives."""
 
 import pytest
-import torch
 from PIL import Image, ImageDraw
-from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from harness.cache import DiskStore, Store
 from harness.context import mc_prompt
@@ -11,13 +9,13 @@ from harness.errors import InputError, RequestRefusedError
 from harness.models.detector import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request
 from harness.models.local import LocalExecutor
+from harness.models.local.smolvlm import SmolVLM
 from harness.models.open_clip import OpenClipRetriever
 from harness.models.retriever import CaptionRetriever
-from harness.models.smolvlm import SmolVLM
 from harness.settings import DetectorSettings, ExecutorSettings, RetrieverSettings
 from harness.video.clip import VideoLibrary
 from harness.video.picture import Picture
-from tests.harness.plain_calls import plain_results, record_passes, tokens_read_twice
+from tests.harness.plain_calls import plain_results, record_passes, record_pictures, tokens_read_twice
 
 pytestmark = pytest.mark.model
 
@@ -44,9 +42,7 @@ REQUESTS = [
 @pytest.fixture(scope="module")
 def plain():
     """For each request, the text and each step's logits from the processor and `generate`."""
-    processor = AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
-    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
-    return plain_results(processor, model, REQUESTS)
+    return plain_results(MODEL, REQUESTS, do_image_splitting=False)
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +64,7 @@ def test_batched_cached_and_shared_calls_give_the_plain_logits(plain, features, 
 
 
 def test_the_model_sees_the_picture_and_encodes_it_once(tmp_path, monkeypatch):
-    encoded, encode = [], SmolVLM.encode
-    monkeypatch.setattr(SmolVLM, "encode", lambda self, new: encoded.extend(new) or encode(self, new))
+    encoded = record_pictures(monkeypatch, SmolVLM)
     executor = LocalExecutor(SETTINGS, DiskStore(tmp_path, 1))
     _, red, blue = executor.complete(REQUESTS[:3])
     assert [max(reply.letters, key=reply.letters.get) for reply in (red, blue)] == ["C", "B"]

@@ -1,0 +1,108 @@
+"""Loading the replicas, and handing each call to one of them."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import wait
+
+import torch
+
+from harness.cache import Store, content_key
+from harness.errors import InfrastructureError, InputError
+from harness.models.executor import Reply, Request
+from harness.models.local.budget import fit, usable_bytes
+from harness.models.local.features import DeviceFeatures, Features, StoredFeatures
+from harness.models.local.qwen3_vl import Qwen3VL
+from harness.models.local.replica import CLOSED, Replica
+from harness.models.local.router import Router
+from harness.models.local.smolvlm import SmolVLM
+from harness.models.local.vlm import VLM
+from harness.models.weights import Weights, choose_devices, on_model_thread
+from harness.settings import ExecutorSettings
+
+_ARCHITECTURES: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
+
+
+class LocalExecutor:
+    """Encodes each picture once, shares key-value prefixes, and batches the calls of all threads."""
+
+    def __init__(self, settings: ExecutorSettings, features: Store) -> None:
+        self._settings = settings
+        self._store = features
+        self._weights = Weights.find("executor.model", settings.model, settings.revision)
+        self._devices = choose_devices(settings.device)
+        self._dtype = _choose_dtype(settings.dtype, self._devices)
+        self._router = Router(len(self._devices))
+        self._replicas: list[Replica] = []
+        self._closed = False
+        self.identity = content_key(self._weights.identity, str(self._dtype))
+
+    def check(self) -> None:
+        on_model_thread(self._load_once)
+
+    def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
+        replicas = self._replicas or on_model_thread(self._load_once)
+        numbers = [self._router.assign(request) for request in requests]
+        try:
+            generations = [replicas[n].prepare(request) for n, request in zip(numbers, requests, strict=True)]
+            for number in set(numbers):
+                replicas[number].submit([g for n, g in zip(numbers, generations, strict=True) if n == number])
+            wait([generation.reply for generation in generations])
+        finally:
+            for number, request in zip(numbers, requests, strict=True):
+                self._router.finish(number, request)
+        return (generation.reply.result() for generation in generations)
+
+    def close(self) -> None:
+        self._closed = True
+        for replica in on_model_thread(self._unload):
+            replica.close().result()
+
+    # What follows runs on the model thread.
+
+    def _load_once(self) -> list[Replica]:
+        if self._closed:
+            raise InfrastructureError(CLOSED)
+        if not self._replicas:
+            vlms = [self._load(device) for device in self._devices]
+            devices = [vlm.device for vlm in vlms]
+            shares = {device: usable_bytes(device) // devices.count(device) for device in devices}
+            self._replicas = [self._replica(vlm, shares[vlm.device]) for vlm in vlms]
+        return self._replicas
+
+    def _load(self, device: str) -> VLM:
+        name = self._weights.name
+        if (architecture := self._weights.load("AutoConfig").model_type) not in _ARCHITECTURES:
+            raise InputError(
+                "executor.model: the transformers back end runs Qwen3-VL and SmolVLM models, and "
+                f"{name} is a {architecture}. "
+                "Serve it, with vLLM for example, and set executor.backend to openai."
+            )
+        try:
+            return _ARCHITECTURES[architecture](self._weights, device, self._dtype)
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"executor.device: the weights of {name} do not fit in the free memory of {device}. "
+                "Free it, name other devices, or use a smaller model."
+            ) from error
+
+    def _replica(self, vlm: VLM, size_bytes: int) -> Replica:
+        token_bytes = vlm.memory_shape(1).numel() * self._dtype.itemsize
+        budget = fit(self._settings, vlm.device, size_bytes, token_bytes, vlm.max_positions)
+        features: Features = StoredFeatures(vlm, self._store, self.identity)
+        if budget.feature_bytes:
+            features = DeviceFeatures(vlm, budget.feature_bytes)
+        return Replica(vlm, features, budget)
+
+    def _unload(self) -> list[Replica]:
+        replicas, self._replicas = self._replicas, []
+        return replicas
+
+
+def _choose_dtype(name: str, devices: Sequence[str]) -> torch.dtype:
+    if name != "auto":
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16}[name]
+    # A processor without bf16 instructions emulates them, several times slower than fp32.
+    native = all(
+        torch.cpu._is_avx512_bf16_supported() if device == "cpu" else device.startswith("cuda")
+        for device in devices
+    )
+    return torch.bfloat16 if native else torch.float32
