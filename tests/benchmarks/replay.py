@@ -23,6 +23,7 @@ from tests.benchmarks.rows import Row, show
 from toolkit.config import load_config
 from toolkit.feedback import ValidationEvaluator
 from toolkit.progress import Progress
+from toolkit.spending import Meter
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.records import start_top_run
 from toolkit.tracking.store import Tracker
@@ -59,23 +60,25 @@ def _empty_workbench(overrides, models):
 def replay(rounds, overrides, models=None):
     """Through the search's own loop, with its tracking."""
     with _empty_workbench(overrides, models) as (bench, questions):
+
+        def sheet_of(candidate):
+            return bench.scorer.sheet(candidate.proposal.source, questions)
+
         settings, tracker = bench.config.search, Tracker(create=True)
         run_id = start_top_run(tracker, "replay", "search", bench.config, bench.dataset)
-        ledger = MlflowLedger(tracker, run_id, bench.scorer, questions, 0, Progress())
+        meter = Meter(bench.scorer.tally, time.monotonic())
+        ledger = MlflowLedger(tracker, run_id, sheet_of, lambda _: 0, meter, Progress())
         evaluator = ValidationEvaluator(bench.scorer, questions, settings.feedback_level)
         search = Search(None, evaluator, ledger, settings)
         started = time.monotonic()
         _run_rounds(search, rounds)
         seconds = time.monotonic() - started
+        candidates = [*search.seeds, *search.evolved]
         predictions = {
-            proposal.name: {
-                answer.question.id: answer.outcome.prediction
-                for answer in bench.scorer.sheet(proposal.source, questions).answers
-            }
-            for one in rounds
-            for proposal in one.proposals
+            candidate.name: {a.question.id: a.outcome.prediction for a in sheet_of(candidate).answers}
+            for candidate in candidates
         }
-        champion = ranked([*search.seeds, *search.evolved])[0].name
+        champion = ranked(candidates)[0].name
         return Scored(seconds, bench.scorer.tally(), predictions, _gold(questions), champion)
 
 
