@@ -32,7 +32,7 @@ from tests.benchmarks.yardstick.worlds import (
 )
 from toolkit.config import load_config
 
-FROZEN_WORLD = "7a7c88dacae16db5"
+FROZEN_WORLD = "536ab1bd3ae320fb"
 FROZEN_PAPER = "c89a2b6558eb788f"
 
 

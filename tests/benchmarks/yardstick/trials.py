@@ -25,7 +25,7 @@ def brsi(proposer, evaluator, seed, parents):
 # Each with its settings; docs/yardstick.md says how they were chosen.
 RIVALS = {
     "brsi": (brsi, {"feedback": "blindfolded", "parents": "none"}),
-    "best_of_n": (best_of_n, {"feedback": "blindfolded"}),
+    "best_of_n": (best_of_n, {"feedback": "multimodal"}),
     "gepa": (gepa, {"feedback": "blindfolded", "minibatch": "45", "selection": "current_best"}),
     "openevolve": (open_evolve, {"feedback": "blindfolded", "islands": "1", "archive": "5"}),
 }
