@@ -10,16 +10,15 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-import openai
 from PIL import Image
 
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
 from harness.models import chat
-from harness.models.client import FAULTS
 from harness.models.executor import Reply, Request
 from harness.models.replicas import Replica, Replicas
 from harness.models.traffic import Traffic
+from harness.models.transport import CallError, NoResponseError
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
@@ -31,9 +30,9 @@ logger = logging.getLogger(__name__)
 
 
 class _GaveUpError(Exception):
-    """The tries have ended. `fault` is the last, and `server` the one that gave it."""
+    """The tries have ended. `fault` is the last one, which `server` gave; `empty`, that most were empty."""
 
-    def __init__(self, faults: list[Exception], replica: Replica) -> None:
+    def __init__(self, faults: list[CallError], replica: Replica) -> None:
         self.faults, self.fault, self.server = faults, faults[-1], replica.server
         self.empty = 2 * sum(isinstance(fault, chat.EmptyReplyError) for fault in faults) > len(faults)
 
@@ -72,14 +71,14 @@ class EndpointExecutor:
         self._closed.set()
         self._pool.shutdown(wait=False, cancel_futures=True)
         for replica in self._replicas.all:
-            replica.server.client.close()
+            replica.server.close()
 
     def _problem(self, replica: Replica) -> str | None:
         try:
             try:
                 self._greet(replica, 1)
             except _GaveUpError as failure:
-                if chat.status(failure.fault) not in (400, 403, 422, 500, 501):
+                if failure.fault.status_code not in (400, 403, 422, 500, 501):
                     raise
                 self._wants_logprobs = False
                 self._greet(replica, 1)
@@ -96,8 +95,9 @@ class EndpointExecutor:
         return None
 
     def _greet(self, replica: Replica, pictures: int) -> None:
-        def hopeless(faults: list[Exception]) -> bool:
-            return _final(faults) or sum(map(chat.is_unreachable, faults)) >= _TRIES_TO_CONNECT
+        def hopeless(faults: list[CallError]) -> bool:
+            unreachable = sum(isinstance(fault, NoResponseError) and fault.unavailable for fault in faults)
+            return _final(faults) or unreachable >= _TRIES_TO_CONNECT
 
         try:
             self._send(replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures), hopeless, only=replica)
@@ -116,7 +116,7 @@ class EndpointExecutor:
             self._require_health()
         if failure.empty:
             return Reply("", {})
-        if any(map(chat.may_be_load, failure.faults)):
+        if any(fault.may_be_load for fault in failure.faults):
             return self._complete_alone(request, failure)
         raise _refusal(failure)
 
@@ -125,15 +125,15 @@ class EndpointExecutor:
         size = (len(request.shown), request.max_tokens)
         with self._traffic.alone():
             # Else each of a harness's calls in flight would hold up all others for a whole timeout.
-            if _timed_out(failure) and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
+            if failure.fault.timed_out and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
                 raise _refusal(failure)
             try:
-                return self._send(request, lambda faults: not chat.is_unavailable(faults[-1]), queue=False)
+                return self._send(request, lambda faults: not faults[-1].unavailable, queue=False)
             except _GaveUpError as error:
                 failure = error
-            if _timed_out(failure):
+            if failure.fault.timed_out:
                 self._too_slow.append(size)
-        if chat.is_unavailable(failure.fault):
+        if failure.fault.unavailable:
             raise InfrastructureError(
                 f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
             )
@@ -150,13 +150,13 @@ class EndpointExecutor:
     def _send(
         self,
         request: Request,
-        hopeless: Callable[[list[Exception]], bool],
+        hopeless: Callable[[list[CallError]], bool],
         *,
         only: Replica | None = None,
         queue: bool = True,
     ) -> Reply:
         """Try each replica, and again after a pause, until the retries end or the faults are hopeless."""
-        faults: list[Exception] = []
+        faults: list[CallError] = []
         tried: list[Replica] = []
         others = 0 if only else len(self._replicas.all) - 1
         key = request.prefix if request.shown else request.prompt
@@ -168,8 +168,8 @@ class EndpointExecutor:
                 tried.append(replica := only or self._replicas.choose(key, tried))
                 try:
                     with self._replicas.using(replica):
-                        return chat.post(replica.server.client, body)
-                except FAULTS as fault:
+                        return chat.read_reply(replica.server.post(body))
+                except CallError as fault:
                     faults.append(fault)
             if (retries := len(faults) - 1 - others) >= 0:
                 if retries >= self._settings.retries or hopeless(faults):
@@ -177,21 +177,15 @@ class EndpointExecutor:
                 self._closed.wait(_pause_s(faults[-1], retries))
 
 
-def _final(faults: list[Exception]) -> bool:
-    return chat.is_final(faults[-1])
-
-
-def _timed_out(failure: _GaveUpError) -> bool:
-    return isinstance(failure.fault, openai.APITimeoutError) or chat.status(failure.fault) in (408, 504)
+def _final(faults: list[CallError]) -> bool:
+    return faults[-1].final
 
 
 def _refusal(failure: _GaveUpError) -> RequestRefusedError:
     return RequestRefusedError(failure.server.cause(failure.fault))
 
 
-def _pause_s(fault: Exception, retries: int) -> float:
-    if (asked_s := chat.retry_after_s(fault)) is not None:
-        return min(asked_s, _LONGEST_RETRY_AFTER_S)
-    if isinstance(fault, chat.EmptyReplyError):
-        return 0
+def _pause_s(fault: CallError, retries: int) -> float:
+    if fault.retry_after_s is not None:
+        return min(fault.retry_after_s, _LONGEST_RETRY_AFTER_S)
     return min(_FIRST_PAUSE_S * 2.0 ** min(retries, 10), _LONGEST_PAUSE_S) * random.uniform(0.75, 1)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.cache import content_key
-from harness.models.client import Server
+from harness.models.transport import Transport
 from harness.settings import ExecutorSettings
 
 _LOAD_BOUND = 1.25  # times the mean; see Mirrokni et al., consistent hashing with bounded loads
@@ -20,7 +20,7 @@ _REST_S = 10
 @dataclass(eq=False)
 class Replica:
     url: str
-    server: Server
+    server: Transport
     busy: int = 0  # calls in flight
     faults: int = 0  # in a row
     failed_at: float = 0
@@ -38,7 +38,7 @@ class Replicas:
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self.all = [
-            Replica(url, Server(settings.model_copy(update={"base_url": url}), "executor", "images"))
+            Replica(url, Transport(settings.model_copy(update={"base_url": url})))
             for url in settings.replicas
         ]
         self._lock = threading.Lock()

@@ -49,7 +49,7 @@ def confine() -> tuple[bool, Callable[[], None]]:
 
 def _compiled(rules: Any) -> Callable[[], None]:
     """A function that loads the filter. The library's own compiles it anew for each question."""
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with os.fdopen(os.memfd_create("filter"), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
         code = file.read()

@@ -70,7 +70,7 @@ def row(work, watch, gb):
 
 
 def peak(work, argument):
-    """What the work returns in a fresh process, and that process tree's peak in GB, sampled twice a second."""
+    """What the work returns in a fresh process, and that tree's peak in GB, sampled twice a second."""
     with scratch(), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         future, largest = pool.submit(work, argument), 0
         worker = psutil.Process(multiprocessing.active_children()[0].pid)

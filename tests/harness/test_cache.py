@@ -1,9 +1,15 @@
+import os
+import random
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness.cache import DiskStore
+from harness.errors import InfrastructureError
 
 
 def test_each_value_is_computed_once_across_threads_and_runs(tmp_path):
@@ -41,3 +47,87 @@ def test_replies_outlast_their_bound_until_the_run_ends(tmp_path):
     assert b"lost" not in store.map(keys, str, lambda new: [b"lost"] * len(new))
     store.close()
     assert sum(path.stat().st_size for path in tmp_path.rglob("*.val")) <= 2**20
+
+
+KEYS = [str(number) for number in range(300)]
+
+
+def values(keys):
+    """Every 50th is large enough for a file of its own."""
+    return [f"value of {key};".encode() * (5000 if int(key) % 50 == 0 else 10) for key in keys]
+
+
+def flip(path, places):
+    content = bytearray(path.read_bytes())
+    for place in places(content):
+        content[place] ^= 0x15
+    path.write_bytes(content)
+
+
+def scramble(seed):
+    return lambda path: flip(path, lambda content: random.Random(seed).sample(range(len(content)), 40))
+
+
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [
+        ("*.val", scramble(0)),
+        ("*.val", lambda path: os.truncate(path, 100)),
+        ("*.val", Path.unlink),
+        ("cache.db", lambda path: flip(path, lambda content: [content.index(b"value of 7;")])),
+        ("cache.db", lambda path: os.truncate(path, path.stat().st_size // 2)),
+        ("cache.db", lambda path: path.write_bytes(b"no database" * 1000)),
+        *(("cache.db", scramble(seed)) for seed in range(12)),
+    ],
+)
+def test_what_is_damaged_is_computed_again_and_then_kept(tmp_path, files, damage):
+    def computed():
+        store, new = DiskStore(tmp_path / "store", 1), []
+        assert store.map(KEYS, str, lambda keys: new.extend(keys) or values(keys)) == values(KEYS)
+        store.close()
+        return new
+
+    computed()
+    for path in list(tmp_path.rglob(files)):
+        damage(path)
+    assert computed()
+    computed()  # a database that was found damaged part of the way through has lost what came before
+    assert not computed()
+
+
+def test_a_database_that_breaks_while_it_is_open(tmp_path):
+    stores = [DiskStore(tmp_path / "store", 1) for _ in range(2)]
+    stores[0].map(KEYS, str, values)
+    for path in tmp_path.rglob("cache.db*"):
+        with path.open("r+b") as file:
+            file.write(b"x" * path.stat().st_size)
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda number: stores[number % 2].map(KEYS[number::8], str, values), range(8))
+        assert list(found) == [values(KEYS[number::8]) for number in range(8)]
+
+
+def test_processes_that_share_a_cache_agree_on_the_first_value(tmp_path):
+    program = f"""
+import os, sys
+from pathlib import Path
+from harness.cache import DiskStore
+from harness.errors import InfrastructureError
+print(flush=True), input()
+store = DiskStore(Path({str(tmp_path / "store")!r}), 1)
+print([store.get(str(key), lambda: os.urandom(8)) for key in range(300)])
+store.close()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", program], **pipes) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    first, second = (process.communicate()[0] for process in processes)
+    assert first == second != ""
+
+
+def test_a_folder_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InfrastructureError, match=r"cache\.dir"):
+        DiskStore(tmp_path / "file" / "store", 1)

@@ -1,5 +1,6 @@
 """What code can do once it is past the guard, tried on files and listeners that the tests set up."""
 
+import os
 import socket
 import sys
 
@@ -43,6 +44,19 @@ def test_it_opens_no_socket_and_starts_no_process(run):
                 run("import os, socket", line)
 
 
+@linux_only
+def test_it_cannot_reach_the_process_that_holds_the_keys(run):
+    for line in (f"open('/proc/{os.getpid()}/environ')", f"os.kill({os.getpid()}, 0)"):
+        with pytest.raises(HarnessError, match="PermissionError"):
+            run("import os", line)
+
+
+@linux_only
+def test_it_cannot_raise_its_limits(run):
+    with pytest.raises(HarnessError, match=r"PermissionError|not allowed"):
+        run("import resource", "resource.setrlimit(resource.RLIMIT_AS, (2**20, 2**20))")
+
+
 def test_it_sees_no_key(run):
     assert "sk-planted" not in run("import os", "return repr(os.environ)")
 
@@ -55,6 +69,9 @@ def test_it_sees_no_key(run):
         ("import os; os._exit(3)", "exited"),
         ("raise SystemExit", "SystemExit at line 6"),
         ("return 'x' * 2**21", "too long"),
+        ("while True: print('x' * 2**20)", "CPU time"),
+        ("while True: ctx._call.__closure__[0].cell_contents.send('noise')", "no ctx call"),
+        pytest.param("while True: __import__('os').fork()", "PermissionError", marks=linux_only),
         ("return 2", "TypeError"),
         ("return self.answer(ctx)", "RecursionError"),
         ("while True: ctx.time_of(0)", "ctx calls"),

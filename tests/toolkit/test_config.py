@@ -90,3 +90,26 @@ def test_given_axes_must_fit_the_budget():
     axes = [{"name": name, "covers": "something"} for name in "abcde"]
     with pytest.raises(InputError, match="room for 4"):
         load_config("quickstart", {"search.axes": "given", "search.given_axes": axes})
+
+
+@pytest.mark.parametrize("form", ["{0},{1}", "[{0}, {1}]", '["{0}", "{1}"]', "{0},{1},{0}"])
+def test_replicas_are_a_list_however_it_is_typed(tmp_path, form):
+    urls = ["http://127.0.0.1:1/v1", "http://[::1]:2/v1"]
+    (tmp_path / "config.yaml").write_text(f"executor: {{base_url: {urls}}}")
+    assert load_config(tmp_path / "config.yaml").executor.replicas == urls
+    assert load_config("default", [f"executor.base_url={form.format(*urls)}"]).executor.replicas == urls
+
+
+@pytest.mark.parametrize(
+    "urls", [[], "http://127.0.0.1:1/v1,127.0.0.1:2", ["http://a/v1", "http://me:x@b/v1"]]
+)
+def test_each_replica_s_url_is_checked(urls):
+    with pytest.raises(InputError, match=r"executor\.base_url"):
+        load_config("default", {"executor.base_url": urls})
+
+
+def test_a_proposer_s_key_goes_to_no_further_replica():
+    same = {"proposer.base_url": "http://127.0.0.1:1/v1", "executor.base_url": "http://127.0.0.1:1/v1"}
+    assert load_config("paper", same).executor.api_key_env is None
+    more = {**same, "executor.base_url": "http://127.0.0.1:1/v1,http://127.0.0.1:2/v1"}
+    assert load_config("paper", more).executor.api_key_env == "EXECUTOR_API_KEY"
