@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 _START_S = 180
@@ -40,7 +41,7 @@ def wait_until(condition, what):
 
 @contextmanager
 def _process(command, log, **options):
-    """Runs in the log's folder, in a process group of its own, which is killed at the end."""
+    """Runs in the log's folder, and in the tests' process group, so that what ends them ends it too."""
     with log.open("w") as output:
         process = subprocess.Popen(
             list(map(str, command)),
@@ -48,14 +49,16 @@ def _process(command, log, **options):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            process_group=0,
             **options,
         )
     try:
         yield process
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        if process.poll() is None:
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            process.kill()
         process.wait()
 
 
@@ -121,7 +124,7 @@ def postgresql():
                         connection.execute(f"CREATE DATABASE {database}")
                 yield url, password
             finally:
-                process.send_signal(signal.SIGQUIT)  # its children leave the group, so it must end them
+                process.send_signal(signal.SIGQUIT)  # so that it frees its shared memory
                 process.wait()
 
 

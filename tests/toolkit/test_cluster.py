@@ -30,7 +30,7 @@ from harness.runtime.services import Models
 from tests.servers import dask_cluster, free_port, mlflow_server, postgresql, wait_until
 from tests.support import ScriptedModels, harness
 from toolkit.answering import Job
-from toolkit.cluster import worker
+from toolkit.cluster import crew, worker
 from toolkit.cluster.board import Board, Inbox
 from toolkit.cluster.placement import Placement
 from toolkit.config import load_config
@@ -93,7 +93,8 @@ def record(result):
         return [plain(value) for value in tree] if isinstance(tree, list) else tree
 
     tracker, client, tables = Tracker(create=False), mlflow.MlflowClient(), {}
-    for run in tracker.candidates(tracker.run(result.run_id)):
+    query = f"tags.`vh.search` = '{result.run_id}' and tags.`vh.kind` = 'candidate'"
+    for run in client.search_runs([client.get_run(result.run_id).info.experiment_id], query):
         for file in client.list_artifacts(run.info.run_id):
             if file.path in ("candidate.py", "traces.json", "held_out.json"):
                 tables[run.info.run_name, file.path] = tracker.text(run.info.run_id, file.path)
@@ -137,7 +138,7 @@ def calls(process, server):
 
 
 def asking(text):
-    return harness(f"ctx.ask_vlm({text!r} + ctx.question + ctx.options[0], [0])", "return 'A'")
+    return harness(f"ctx.ask_vlm({text!r} + ctx.question + ctx.options[0], [])", "return 'A'")
 
 
 def signing_models():
@@ -275,7 +276,7 @@ def test_a_question_that_kills_every_worker_is_no_score(settings, cluster):
         evaluate(settings | {"cluster.wait_s": 1})
 
 
-def test_a_scheduler_that_is_lost_or_absent_is_named(project, tmp_path, chat_server):
+def test_a_scheduler_that_is_lost_or_absent_is_named(project, tmp_path, chat_server, monkeypatch):
     with dask_cluster(tmp_path / "dask", "only") as cluster:
         settings = {"cluster.address": cluster.address, "executor.base_url": chat_server.url}
         with bench(settings) as opened:
@@ -283,8 +284,9 @@ def test_a_scheduler_that_is_lost_or_absent_is_named(project, tmp_path, chat_ser
             cluster.scheduler.kill()
             with pytest.raises(InfrastructureError, match=r"The Dask scheduler at tcp.* is lost"):
                 opened.scorer.score([(asking(""), opened.dataset.questions)])
+        monkeypatch.setattr(crew, "_CONNECT_S", 0.2)
         with pytest.raises(InputError, match=r"no Dask scheduler answers at .*cluster.address=null"):
-            evaluate(settings | {"cluster.wait_s": 1})
+            evaluate(settings)
 
 
 def test_bad_set_ups_are_refused_before_connecting(project, monkeypatch):

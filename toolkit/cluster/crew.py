@@ -39,7 +39,7 @@ class Crew:
         self._failure: ToolkitError | None = None
         self._closed = threading.Event()
         try:
-            self._client = Client(address, timeout=min(wait_s, _CONNECT_S), set_as_default=False)
+            self._client = Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, RuntimeError, TypeError, ValueError) as error:  # also for TLS that is not set up
             raise InputError(
                 f"cluster.address: no Dask scheduler answers at {address}: {error}. "
@@ -88,9 +88,9 @@ class Crew:
             self._failure = self._scheduler_lost(repr(error))
 
     def _follow(self) -> None:
-        workers = self._client.scheduler_info().get("workers", {})
         if self._client.status != "running":
             raise self._scheduler_lost("the connection closed")
+        workers = self._client.scheduler_info()["workers"]
         running = [address for address, facts in workers.items() if facts["status"] == "running"]
         self._paused = [address for address, facts in workers.items() if facts["status"] == "paused"]
         for address, link in list(self._links.items()):
