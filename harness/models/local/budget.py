@@ -50,6 +50,7 @@ def fit(
         cache_tokens = room if on_gpu else _CPU_CACHE_MB * _MB // token_bytes
     else:
         cache_tokens = cache_mb * _MB // token_bytes
-    running_tokens = (batch_size if on_gpu else 1) * max_positions
-    pool_tokens = min(room, cache_tokens + running_tokens)
+    # A CPU's memory is also the user's, so its pool is little more than the cache.
+    running_tokens = batch_size * max_positions if on_gpu else max_positions // 2
+    pool_tokens = min(room, max(cache_tokens + running_tokens, max_positions))
     return Budget(pool_tokens, cache_tokens, feature_bytes, batch_size, 8192 if on_gpu else 1024)
