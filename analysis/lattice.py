@@ -33,6 +33,12 @@ def factorial_contrast(scores_pct: Mapping[str, float], edits: str, named: str) 
     return sum(signed) / (len(cells) / 2)
 
 
+def gate_pick(standings: Mapping[str, tuple[float, float]], admitted: str) -> str:
+    """The best of H0 and the admitted edits added one by one, given each cell's score and frames."""
+    prefixes = [admitted[:size] for size in range(len(admitted) + 1) if admitted[:size] in standings]
+    return min(prefixes, key=lambda cell: (-round(standings[cell][0], 9), standings[cell][1]))
+
+
 def interaction(scores: Mapping[str, Scores], named: str) -> Interaction | None:
     """100 × the mean over questions of ψ = Σ over subsets W of (−1)^(|named| − |W|) x_W."""
     cells = cells_of(named)

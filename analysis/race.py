@@ -9,8 +9,8 @@ import numpy as np
 
 _DRAWS = 2000
 _MIN_CLUSTERS = 3
-_GATE_Z = 1.64
-_GATE_PP = 0.5
+GATE_Z = 1.64
+GATE_PP = 0.5
 
 
 @dataclass(frozen=True)
@@ -53,5 +53,5 @@ def axis_effect(verdicts: Sequence[float], parents: Sequence[Hashable], seed: in
     sums, sizes = np.array([(sum(values), len(values)) for values in clusters.values()]).T
     drawn = np.random.default_rng(seed).integers(len(clusters), size=(_DRAWS, len(clusters)))
     stderr = float((sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1)).std(ddof=1))
-    admitted = effect > _GATE_Z * stderr and effect > _GATE_PP
+    admitted = effect > GATE_Z * stderr and effect > GATE_PP
     return AxisEffect(effect, stderr, len(clusters), "admitted" if admitted else "not admitted")

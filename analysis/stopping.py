@@ -59,3 +59,9 @@ def completed(gains_pp: Sequence[float], stderrs_pp: Sequence[float]) -> list[fl
     fit = (np.log(weights) - weights * residuals**2).sum(axis=1) - np.log(totals)
     shifts = np.average(errors * weights * residuals, axis=0, weights=np.exp((fit - fit.max()) / 2))
     return [float(gain) for gain in gains - shifts]
+
+
+def full_gains(gains_pp: Sequence[float], stderrs_pp: Sequence[float]) -> list[float]:
+    """The same for verdicts, where an error marks a stopped candidate, which never counts as a winner."""
+    pairs = zip(completed(gains_pp, stderrs_pp), stderrs_pp, strict=True)
+    return [min(gain, 0) if stderr else gain for gain, stderr in pairs]

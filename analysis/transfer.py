@@ -1,33 +1,14 @@
-"""How much of a difference on validation carries over to held-out questions."""
+"""The champion's held-out score, foretold from validation."""
 
 from collections.abc import Hashable, Sequence
 from math import sqrt
 
 import numpy as np
-from scipy import stats
 
+from analysis.intervals import around, video_freedom
 from analysis.verdicts import Scores, mean_stderr
 
-_HALVINGS = 200
 _DRAWS = 1000
-
-
-def beta(validation: Sequence[float], held_out: Sequence[float]) -> float | None:
-    """The slope of held-out on validation scores. None for under three harnesses, or equal scores."""
-    if len(validation) < 3 or np.ptp(validation) < 1e-9:
-        return None
-    return float(stats.linregress(validation, held_out).slope)
-
-
-def noise_share(scores: Sequence[Scores], seed: int = 0) -> float | None:
-    """Var(V_A − V_B) / (4 Var V) across harnesses, averaged over random halves A, B of the questions."""
-    table = np.asarray(scores, dtype=float)
-    if len(table) < 3 or table.shape[1] < 2 or np.ptp(table.mean(axis=1)) < 1e-9:
-        return None
-    half, rest = table.shape[1] // 2, (table.shape[1] + 1) // 2
-    weights = np.tile([1 / half] * half + [-1 / rest] * rest, (_HALVINGS, 1))
-    differences = table @ np.random.default_rng(seed).permuted(weights, axis=1).T
-    return float(differences.var(axis=0).mean() / (4 * table.mean(axis=1).var()))
 
 
 def forecast(
@@ -52,5 +33,5 @@ def forecast(
             left_out_scores.append(table[(table @ weights).argmax(), weights == 0].mean())
     centre = 100 * min(float(np.mean(left_out_scores)), float(np.mean(champion)))
     stderr = mean_stderr(champion, videos) * sqrt(1 + len(champion) / n_held_out)
-    margin = float(stats.t.ppf(0.95, n_videos - 1)) * stderr
-    return max(centre - margin, 0.0), min(centre + margin, 100.0)
+    low, high = around(centre, stderr, video_freedom(videos), 0.9)
+    return max(low, 0.0), min(high, 100.0)

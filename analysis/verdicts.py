@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from math import sqrt
+from math import ceil, sqrt
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
-from statsmodels.regression.linear_model import OLS
+from scipy import special
 
-Scores = Sequence[float]
+from analysis.intervals import Array, Interval, around, video_errors, video_freedom
+
+Scores = Sequence[float] | Array
+
+_Z = 1.96
+_POWER = 0.8  # what "to detect" means for a count of questions
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,17 @@ class Verdict:
 @dataclass(frozen=True)
 class PairedGain:
     gain_pp: float
-    interval: tuple[float, float] | None  # 95%; None if all the questions share one video
+    interval: Interval | None  # 95%; None if all the questions share one video
 
 
-def hits(scores: Scores) -> NDArray[np.float64]:
+@dataclass(frozen=True)
+class Flips:
+    fixed: int  # wrong to right
+    broken: int
+    mcnemar_p: float  # exact and two-sided; it takes the questions as independent
+
+
+def hits(scores: Scores) -> Array:
     """Right or wrong. A span is right from an IoU of 0.5 on."""
     return (np.asarray(scores) >= 0.5).astype(float)
 
@@ -34,13 +44,35 @@ def verdict(reference: Scores, scores: Scores) -> Verdict:
     """δ = 100 (n10 − n01) / n, with d = n10 + n01 and noise σ = 100 √d / n."""
     differences = hits(scores) - hits(reference)
     footprint = int(np.count_nonzero(differences))
-    return Verdict(100 * float(differences.mean()), 100 * sqrt(footprint) / len(differences), footprint)
+    return Verdict(100 * float(differences.mean()), verdict_noise(footprint, len(differences)), footprint)
+
+
+def verdict_noise(footprint: float, n_questions: int) -> float:
+    return 100 * sqrt(footprint) / n_questions
+
+
+def flips(reference: Scores, scores: Scores) -> Flips:
+    from statsmodels.stats.contingency_tables import mcnemar  # slow to import, and no stage needs it
+
+    differences = hits(scores) - hits(reference)
+    fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
+    return Flips(fixed, broken, float(mcnemar([[0, broken], [fixed, 0]]).pvalue))
 
 
 def power(gain_pp: float, repeats: float, noise_pp: float) -> float:
     """Φ(Δ √r / σ − 1.96): the chance that r verdicts detect a gain. It takes them as independent,
     so it is an upper bound."""
-    return float(stats.norm.cdf(gain_pp * sqrt(repeats) / noise_pp - 1.96))
+    return float(special.ndtr(gain_pp * sqrt(repeats) / noise_pp - _Z))
+
+
+def detectable_gain(noise_pp: float) -> float:
+    """The gain that one verdict detects four times in five."""
+    return (_Z + float(special.ndtri(_POWER))) * noise_pp
+
+
+def questions_needed(gain_pp: float, noise_pp: float, n_questions: int) -> int:
+    """For one verdict to detect a gain, if on `n_questions` its noise is `noise_pp`."""
+    return ceil(n_questions * (detectable_gain(noise_pp) / gain_pp) ** 2)
 
 
 def mean_stderr(values: Scores, videos: Sequence[Hashable]) -> float:
@@ -51,24 +83,21 @@ def mean_stderr(values: Scores, videos: Sequence[Hashable]) -> float:
     handful of questions on which nothing varies is not mistaken for certainty.
     """
     array = np.asarray(values, dtype=float)
-    codes = {video: code for code, video in enumerate(dict.fromkeys(videos))}
-    groups = np.array([codes[video] for video in videos])
-    clustered = OLS(array, np.ones(len(array))).fit(cov_type="cluster", cov_kwds={"groups": groups}).bse[0]
-    return 100 * max(float(clustered), sqrt(len(array) * array.var() + 1) / len(array))
+    clustered = float(np.linalg.norm(video_errors(array, videos)))
+    return 100 * max(clustered, sqrt(len(array) * array.var() + 1) / len(array))
 
 
 def paired_gain(reference: Scores, scores: Scores, videos: Sequence[Hashable]) -> PairedGain:
-    """The gain in the mean score, with Student's interval on the number of videos less one."""
-    gain = 100 * float(np.mean(np.subtract(scores, reference)))
-    if (n_videos := len(set(videos))) < 2:
+    """The gain in the mean score, with Student's interval clustered by video."""
+    differences = np.subtract(scores, reference, dtype=float)
+    gain = 100 * float(differences.mean())
+    if len(set(videos)) < 2:
         return PairedGain(gain, None)
-    margin = float(stats.t.ppf(0.975, n_videos - 1)) * mean_stderr(
-        np.subtract(scores, reference).tolist(), videos
-    )
-    return PairedGain(gain, (max(gain - margin, -100), min(gain + margin, 100)))
+    low, high = around(gain, mean_stderr(differences, videos), video_freedom(videos))
+    return PairedGain(gain, (max(low, -100), min(high, 100)))
 
 
-def score_interval(scores: Scores, videos: Sequence[Hashable]) -> tuple[float, float] | None:
+def score_interval(scores: Scores, videos: Sequence[Hashable]) -> Interval | None:
     """The 95% interval of one harness's score, by the same method."""
     interval = paired_gain([0] * len(scores), scores, videos).interval
     return interval and (max(interval[0], 0), interval[1])

@@ -1,12 +1,12 @@
 """The warm-up report: what the candidates so far say of each family of mechanisms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
+from math import sqrt
 from statistics import fmean, median
 
 import numpy as np
-from scipy import stats
 
 from analysis.verdicts import Scores, hits, verdict
 
@@ -52,6 +52,16 @@ class WarmReport:
     median_stderr_pp: float | None
 
 
+def filled_in(stopped: Observation, reference: Scores, gain_pp: float) -> Observation:
+    """A stopped harness, whose gaps are NaN: its reference's scores fill them, and all shift to its gain."""
+    gaps = np.isnan(stopped.scores)
+    scores = np.where(gaps, reference, stopped.scores)
+    # Kept small enough to turn no right answer into a wrong one.
+    shift = max(fmean(reference) + gain_pp / 100 - fmean(scores), -0.49)
+    stderr_pp = stopped.stderr_pp and stopped.stderr_pp * sqrt(1 - gaps.mean())
+    return replace(stopped, scores=scores + shift, stderr_pp=stderr_pp)
+
+
 def warm_report(observations: Sequence[Observation], families: Sequence[str]) -> WarmReport:
     frames = [one.mean_frames for one in observations]
     stderrs = [one.stderr_pp for one in observations if one.stderr_pp is not None]
@@ -87,7 +97,9 @@ def _dose_response(observations: Sequence[Observation], family: str) -> float | 
     scores = [fmean(one.scores) for one in observations]
     if len(doses) < 3 or len(set(doses)) == 1 or len(set(scores)) == 1:
         return None
-    return float(stats.spearmanr(doses, scores).statistic)
+    from scipy.stats import spearmanr  # slow to import
+
+    return float(spearmanr(doses, scores).statistic)
 
 
 def _oracle(observations: Sequence[Observation]) -> float:

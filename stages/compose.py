@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import combinations
 
-from analysis.lattice import cells_of, factorial_contrast, interaction
+from analysis.lattice import cells_of, factorial_contrast, gate_pick, interaction
 from analysis.verdicts import hits
 from stages.loop import Round, Search
 from stages.merging import excess, merge
@@ -92,7 +92,7 @@ def _lattice_report(cells: Mapping[str, Candidate], axes: Mapping[str, Finisher]
     percents = {cell: candidate.score for cell, candidate in scored.items()}
     scores = {cell: candidate.scores for cell, candidate in scored.items()}
     admitted = "".join(letter for letter, finisher in axes.items() if finisher.admitted)
-    prefixes = [admitted[:size] for size in range(len(admitted) + 1)]
+    standings = {cell: (candidate.score, candidate.usage.frames) for cell, candidate in scored.items()}
     return {
         "edits": {letter: finisher.branch.name for letter, finisher in axes.items()},
         "cells": {
@@ -102,5 +102,5 @@ def _lattice_report(cells: Mapping[str, Candidate], axes: Mapping[str, Finisher]
         },
         "factorial": {named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
         "interactions": {named: interaction(scores, named) for named in cells_of(letters) if len(named) > 1},
-        "gate_pick": ranked(scored[prefix] for prefix in prefixes if prefix in scored)[0].name,
+        "gate_pick": scored[gate_pick(standings, admitted)].name,
     }

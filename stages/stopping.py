@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 
-from analysis.stopping import Outlook, completed, outlook
+from analysis.stopping import Outlook, full_gains, outlook
 from stages.heat import Entry
 from stages.order import Order
 from stages.protocols import Brief
@@ -87,7 +87,4 @@ def full_verdicts(candidates: Sequence[Candidate]) -> list[float]:
     """The verdicts of like candidates, none of them failed or a seed, with stopped ones' estimated."""
     gains = [candidate.verdict.gain_pp for candidate in candidates if candidate.verdict]
     stderrs = [candidate.projection.stderr_pp if candidate.projection else 0 for candidate in candidates]
-    return [
-        min(gain, 0) if candidate.stopped else gain
-        for candidate, gain in zip(candidates, completed(gains, stderrs), strict=True)
-    ]
+    return full_gains(gains, stderrs)

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import ceil, sqrt
-from statistics import fmean
+from math import ceil, nan
 
-from analysis.warmup import Observation, WarmReport, warm_report
+from analysis.warmup import Observation, WarmReport, filled_in, warm_report
 from harness.usage import FAMILIES
 from stages.loop import Search
 from stages.plan import WARM_ROUND
@@ -94,16 +93,8 @@ def _observations(archive: Sequence[Candidate]) -> list[Observation]:
 
 
 def _filled_in(candidate: Candidate, reference: Candidate, gain_pp: float) -> Observation:
-    """A stopped candidate: the reference's scores fill its gaps, and all shift to its estimated gain."""
-    seen, own = _observe(candidate), candidate.evaluation.scores
-    scores = [own.get(key, score) for key, score in sorted(reference.evaluation.scores.items())]
-    # Kept small enough to turn no right answer into a wrong one.
-    shift = max((reference.score + gain_pp) / 100 - fmean(scores), -0.49)
-    return replace(
-        seen,
-        scores=[score + shift for score in scores],
-        stderr_pp=seen.stderr_pp and seen.stderr_pp * sqrt(len(own) / len(scores)),
-    )
+    scores = [candidate.evaluation.scores.get(key, nan) for key in sorted(reference.evaluation.scores)]
+    return filled_in(replace(_observe(candidate), scores=scores), reference.scores, gain_pp)
 
 
 def _observe(candidate: Candidate) -> Observation:

@@ -7,10 +7,11 @@ from harness.errors import InputError, ToolkitError
 
 if TYPE_CHECKING:
     from toolkit.commands.analyze import analyze
+    from toolkit.commands.compare import compare
     from toolkit.commands.evaluate import evaluate
     from toolkit.commands.evolve import evolve
 
-__all__ = ["InputError", "ToolkitError", "analyze", "evaluate", "evolve"]
+__all__ = ["InputError", "ToolkitError", "analyze", "compare", "evaluate", "evolve"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import click
 
 import toolkit
 
+_Split = Literal["validation", "held-out", "all"]
+_SPLITS = click.Choice(get_args(_Split))
 _overrides = click.option(
     "--set",
     "overrides",
@@ -45,16 +47,14 @@ def evolve(config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -
 
 @main.command()
 @click.argument("harness")
-@click.option(
-    "--split", type=click.Choice(["validation", "held-out", "all"]), default="validation", show_default=True
-)
+@click.option("--split", type=_SPLITS, default="validation", show_default=True)
 @click.option("--predictions", type=click.Path(path_type=Path), help="Write each answer to this JSONL file.")
 @_config("a run's own, else quickstart")
 @_overrides
 @_json
 def evaluate(
     harness: str,
-    split: Literal["validation", "held-out", "all"],
+    split: _Split,
     predictions: Path | None,
     config: tuple[str, ...],
     overrides: tuple[str, ...],
@@ -70,13 +70,30 @@ def evaluate(
 
 
 @main.command()
-@click.option("--run-id", "run_ids", required=True, multiple=True, metavar="ID", help="The search.")
+@click.option("--run-id", "run_ids", required=True, multiple=True, metavar="ID", help="A search. Repeats.")
+@click.option("--report", type=click.Path(path_type=Path), metavar="FILE.html", help="Write the report here.")
+@click.option("--gain", default=1.0, show_default=True, help="The true gain, in points, that power is about.")
 @_json
-def analyze(run_ids: tuple[str, ...], as_json: bool) -> None:
-    """Recompute a search's noise, power and transfer from MLflow."""
-    if len(run_ids) > 1:
-        raise click.UsageError("analyze takes one search: give --run-id once.")
-    _run(lambda _: toolkit.analyze(run_ids[0]), as_json)
+def analyze(run_ids: tuple[str, ...], report: Path | None, gain: float, as_json: bool) -> None:
+    """Tell how much of a search's gain is real, from MLflow alone."""
+    _run(lambda _: toolkit.analyze(run_ids, gain=gain, report=report), as_json)
+
+
+@main.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--split", type=_SPLITS, help="[default: all that is tracked; validation for what is not]")
+@_config("a run's own, else quickstart")
+@_overrides
+@_json
+def compare(
+    a: str, b: str, split: _Split | None, config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool
+) -> None:
+    """Test harness B against A, and show the flipped questions and the code's diff."""
+    _run(
+        lambda progress: toolkit.compare(a, b, config or None, overrides, split=split, progress=progress),
+        as_json,
+    )
 
 
 def _run(command: Callable[[Any], Any], as_json: bool) -> None:
@@ -99,7 +116,7 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), allow_nan=False))
     else:
-        from toolkit.terminal.summaries import show
+        from toolkit.terminal.show import show
 
         show(result)
 

@@ -4,10 +4,14 @@ import os
 import re
 import tokenize
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError
 from harness.seeds import SEEDS, seed_source
 from stages.records import Proposal
+
+if TYPE_CHECKING:
+    from toolkit.tracking.store import Tracker
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -38,7 +42,13 @@ def _from_run(run_id: str) -> Proposal:
     from toolkit.tracking.store import SOURCE, Tracker  # the config is checked before MLflow is imported
 
     tracker = Tracker(create=False)
+    run = harness_run(tracker, run_id)
+    return Proposal(run.info.run_name, tracker.text(run.info.run_id, SOURCE))
+
+
+def harness_run(tracker: "Tracker", run_id: str) -> Any:
+    """The run itself or, for a search, its champion's."""
     run = tracker.run(tracker.run(run_id).data.tags.get("vh.champion", run_id))
     if "vh.status" not in run.data.tags:
         raise InputError(f"Run {run_id} holds no harness. Give a candidate, or a search that has ended.")
-    return Proposal(run.info.run_name, tracker.text(run.info.run_id, SOURCE))
+    return run

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from harness.settings import HarnessSettings
 from harness.usage import Usage
 from harness.video.clip import Clip, Vectors, Video
 from harness.video.picture import Picture
+from harness.video.pixels import thumbnails
 from harness.video.pyav import VideoIndex
 
 _SECONDS = 300
@@ -56,6 +57,24 @@ class _StubClip(Clip):
 
     def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:
         return [_card(frame // _SHOT_S) for frame in frames]
+
+    def describe(
+        self,
+        frames: Sequence[int],
+        max_pixels: int,
+        store: Store,
+        name: str,
+        to_vectors: Callable[[list[Picture]], Vectors],
+    ) -> Vectors:
+        """A search makes thousands of dry runs, and the thumbnails would be most of their time."""
+        if to_vectors is thumbnails:
+            return np.concatenate([_thumbnail(frame // _SHOT_S) for frame in frames])
+        return to_vectors(self.pictures(frames, max_pixels))
+
+
+@cache
+def _thumbnail(shot: int) -> Vectors:
+    return thumbnails([_card(shot)])
 
 
 @cache

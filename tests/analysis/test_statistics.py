@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from analysis.lattice import cells_of, factorial_contrast, interaction
 from analysis.race import axis_effect, n_survivors, probe_survivors
-from analysis.transfer import beta, forecast, noise_share
+from analysis.transfer import forecast
 from analysis.verdicts import paired_gain, power, score_interval, verdict
 from analysis.warmup import Observation, Rung, warm_report
 
@@ -19,7 +19,14 @@ def test_verdict_and_its_noise():
 
 @pytest.mark.parametrize(
     ("repeats", "noise", "expected"),
-    [(3.54, 1.03, 0.447), (1.73, 1.54, 0.134), (1.55, 1.55, 0.124), (9.8, 1.61, 0.494), (2.31, 1.48, 0.175)],
+    [
+        (3.54, 1.03, 0.447),
+        (1.73, 1.54, 0.134),
+        (1.55, 1.55, 0.124),
+        (9.8, 1.61, 0.494),
+        (1.68, 1.12, 0.211),
+        (2.31, 1.48, 0.175),
+    ],
 )
 def test_power_is_the_paper_s(repeats, noise, expected):
     assert power(1, repeats, noise) == pytest.approx(expected, abs=0.001)
@@ -88,18 +95,6 @@ def test_additive_edits_have_their_main_effects_and_no_interaction(effects):
     scores = {cell: 50 + sum(effects["abc".index(edit)] for edit in cell) for cell in cells_of("abc")}
     contrasts = [factorial_contrast(scores, "abc", named) for named in cells_of("abc")[1:]]
     assert contrasts == [*effects, 0, 0, 0, 0]
-
-
-def test_beta():
-    assert beta([60, 62, 70], [50, 51, 55]) == pytest.approx(0.5)
-    assert beta([60, 62], [50, 51]) is beta([60, 60, 60], [1, 2, 3]) is None
-
-
-@pytest.mark.parametrize("true_sd", [0, 0.025, 0.1])
-def test_the_noise_share_of_a_known_world(true_sd):
-    rng = np.random.default_rng(0)
-    scores = rng.random((300, 400)) < 0.5 + true_sd * rng.standard_normal((300, 1))
-    assert noise_share(scores) == pytest.approx(0.025**2 / (0.025**2 + true_sd**2), rel=0.2)
 
 
 def test_the_forecast_takes_away_a_winner_s_luck():

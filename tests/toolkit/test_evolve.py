@@ -17,7 +17,7 @@ from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.terms import Terms
 from tests.support import ScriptedModels, harness
 from toolkit.progress import Progress
-from toolkit.terminal.summaries import show
+from toolkit.terminal.show import show
 
 MARKER = "xyzzy"
 LEAKER = harness("raise type(ctx.question, (KeyError,), {})(ctx.question, ctx.options)")

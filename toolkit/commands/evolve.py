@@ -1,13 +1,17 @@
-"""`evolve`: a whole search, then held-out scoring."""
+"""`evolve`: a whole search, then held-out scoring, the audit and the report."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import optuna
 
+from analysis.findings.groups import DEFAULT_GAIN_PP, findings
+from analysis.findings.words import warnings
+from analysis.report.page import page
 from harness.errors import InputError
 from harness.guard import violations
 from harness.runtime.services import Models
@@ -15,17 +19,27 @@ from stages.loop import Search
 from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.terms import Terms
 from stages.protocols import Proposer
-from stages.search import run_search
+from stages.records import Candidate
+from stages.search import Finalists, run_search
 from stages.seeding import default_seeds
+from toolkit.audit import Audit
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
 from toolkit.feedback import ValidationEvaluator
 from toolkit.held_out import Champion, Comparison, HeldOut, Standing
 from toolkit.progress import Progress
+from toolkit.scoring import Sheet
+from toolkit.spending import Meter, Spent
 from toolkit.tracking.ledger import MlflowLedger
+from toolkit.tracking.reading import Reader
 from toolkit.tracking.records import log_questions, start_top_run
+from toolkit.tracking.spans import trace_champion
 from toolkit.tracking.store import Tracker, creation_lock
 from toolkit.workbench import Workbench, open_workbench
+
+T = TypeVar("T")
+
+_HELD_OUT_HARNESSES = 10  # a guess, for the time left: the seeds, the front and the matched seeds
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,8 @@ class EvolveResult:
     held_out: Size
     seconds: float
     frame_cap: float | None  # `search.select_under_frames`
+    warnings: list[str]  # of a shortcut, quoted questions or a reused held-out set
+    spent: list[Spent]  # by phase
 
 
 def evolve(
@@ -75,26 +91,98 @@ def evolve(
         settings = bench.config
         _check(bench, own_proposer=proposer is not None)
         storage = _race_storage(settings.search.race_storage)
-        tracker = Tracker(create=True)
-        validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
-        name = f"{settings.search.method} {time.strftime('%Y-%m-%d %H:%M')}"
+        tracker, rules = Tracker(create=True), settings.search
+        name = f"{rules.method} {rules.feedback_level} seed {rules.seed}, {time.strftime('%b %d %H:%M')}"
         with tracker.running(start_top_run(tracker, name, "search", settings, bench.dataset)) as run_id:
             progress.started(run_id)
             log_questions(tracker, run_id, bench.dataset)
-            ledger = MlflowLedger(tracker, run_id, bench.scorer, validation, len(held_out), progress)
-            evaluator = ValidationEvaluator(bench.scorer, validation, settings.search.feedback_level)
+            meter = Meter(bench.scorer.tally, started)
+            evaluator = ValidationEvaluator(
+                bench.scorer, bench.dataset.side("validation"), rules.feedback_level
+            )
+            sheet_of = partial(_sheet, bench, evaluator)
+            ledger = MlflowLedger(tracker, run_id, sheet_of, partial(_answers_left, bench), meter, progress)
             terms = _terms(bench, evaluator)
             opened = nullcontext(proposer) if proposer else open_proposer(settings.proposer, terms, ledger)
             with opened as chosen:
-                search = Search(chosen, evaluator, ledger, settings.search)
-                finalists = run_search(search, bench.harnesses or default_seeds(terms), storage, run_id)
-            ending = HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score(search, finalists)
-            seconds, cap = time.monotonic() - started, settings.search.select_under_frames
-            result = EvolveResult(
-                run_id, len(search.evolved), *ending, Size.of(validation), Size.of(held_out), seconds, cap
-            )
-            tracker.log_json(run_id, "summary.json", result)
+                search = Search(
+                    meter.timed(chosen, "proposing_s"),
+                    meter.timed(evaluator, "evaluating_s"),
+                    meter.timed(ledger, "tracking_s"),
+                    rules,
+                )
+                seeds = bench.harnesses or default_seeds(terms)
+                ledger.close_phase("set-up")
+                finalists = run_search(search, seeds, storage, run_id)
+            return _conclude(bench, tracker, run_id, ledger, meter, progress, search, finalists)
+
+
+def _conclude(
+    bench: Workbench,
+    tracker: Tracker,
+    run_id: str,
+    ledger: MlflowLedger,
+    meter: Meter,
+    progress: Progress,
+    search: Search,
+    finalists: Finalists,
+) -> EvolveResult:
+    """Held-out, the audit, the blind control and the report."""
+    validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
+    audit, champion = Audit(bench, tracker, run_id, ledger.run_ids, progress), finalists.champion
+
+    def phase(name: str, work: Callable[[], T]) -> T:
+        with meter.timing("evaluating_s"):
+            outcome = work()
+        ledger.close_phase(name)
+        return outcome
+
+    ending = phase(
+        "held-out",
+        partial(HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score, search, finalists),
+    )
+    phase("audit", partial(audit.score_sample, search, finalists))
+    phase("blind control", partial(audit.score_controls, finalists))
+
+    progress.doing("writing the report")
+    with meter.timing("tracking_s"):
+        source = champion.proposal.source
+        trace_champion(
+            tracker, ledger.run_ids[champion.name], champion.name, source, bench.scorer, validation
+        )
+        record = replace(Reader(tracker).search(run_id), state="finished")
+        found = findings([record], DEFAULT_GAIN_PP)
+        tracker.log_text(run_id, "report.html", page([record], found))
+    ledger.close_phase("report")
+    result = EvolveResult(
+        run_id,
+        len(search.evolved),
+        *ending,
+        validation=Size.of(validation),
+        held_out=Size.of(held_out),
+        seconds=meter.totals()["seconds"],
+        frame_cap=search.settings.select_under_frames,
+        warnings=list(warnings(found.searches[0])),
+        spent=meter.phases,
+    )
+    tracker.log_json(run_id, "summary.json", result)
     return result
+
+
+def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:
+    """A stopped candidate's has only what it was asked, though a twin may have been asked more."""
+    questions = bench.dataset.side("validation")
+    if candidate.stopped:
+        pairs = zip(evaluator.question_ids, questions, strict=True)
+        asked = [question for key, question in pairs if key in candidate.evaluation.scores]
+        return replace(bench.scorer.sheet(candidate.proposal.source, asked, forgive=True), failure=None)
+    return bench.scorer.sheet(candidate.proposal.source, questions)
+
+
+def _answers_left(bench: Workbench, candidates: int) -> int:
+    validation, held_out = (len(bench.dataset.side(split)) for split in ("validation", "held-out"))
+    audited = bench.config.search.audit * min(validation, held_out)
+    return candidates * validation + _HELD_OUT_HARNESSES * held_out + audited
 
 
 def _check(bench: Workbench, *, own_proposer: bool) -> None:

@@ -1,68 +1,86 @@
-"""Results in words and tables, the conclusion first."""
+"""What `evolve` and `evaluate` print, the conclusion first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
+from rich.console import RenderableType
 
-from analysis.verdicts import PairedGain
-from toolkit.commands.analyze import AnalyzeResult
-from toolkit.commands.evaluate import EvaluateResult
-from toolkit.commands.evolve import EvolveResult
-from toolkit.held_out import Comparison
-from toolkit.scoring import CategoryScore
+from analysis.findings.tables import gain_text
+from analysis.findings.words import reading
+from toolkit.spending import Spent
+from toolkit.terminal.text import table
+
+if TYPE_CHECKING:
+    from toolkit.commands.evaluate import EvaluateResult
+    from toolkit.commands.evolve import EvolveResult
+    from toolkit.scoring import CategoryScore
 
 _FEW_QUESTIONS = 200
 _MANY_UNREADABLE = 0.05
 _MAX_CATEGORIES = 40  # beyond that, only the JSON lists them
 
 
-def show(result: EvolveResult | EvaluateResult | AnalyzeResult) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    match result:
-        case EvolveResult():
-            parts = _evolve(result)
-        case EvaluateResult():
-            parts = _evaluate(result)
-        case AnalyzeResult():
-            parts = _analyze(result)
-    for part in parts:
-        # A command must stay on one line to be copied.
-        console.print(part, soft_wrap=isinstance(part, str) and part.startswith("  "))
-
-
-def _evolve(result: EvolveResult) -> Iterator[RenderableType]:
+def search(result: "EvolveResult") -> Iterator[RenderableType]:
     champion = result.champion
+    roles = {champion.run_id: " (champion)", result.best_seed.run_id: " (best seed)"}
     yield ""
     yield from _conclusions(result)
-    scores = _table("Harness", "Frames", "Validation", "Held-out")
-    for one in [champion, *(comparison.against for comparison in result.comparisons)]:
-        role = (
-            " (best seed)"
-            if one.run_id == result.best_seed.run_id
-            else " (champion)"
-            if one is champion
-            else ""
+    yield from result.warnings
+    yield table(
+        ["Harness", "Frames", "Validation", "Held-out"],
+        [
+            [
+                one.name + roles.get(one.run_id, ""),
+                f"{one.mean_frames:.1f}",
+                f"{one.validation:.1f}%",
+                f"{one.held_out:.1f}%",
+            ]
+            for one in [champion, *(comparison.against for comparison in result.comparisons)]
+        ],
+    )
+    if result.comparisons:
+        yield table(
+            ["Champion's gain over", "Validation (95% interval)", "Held-out (95% interval)"],
+            [
+                [one.against.name, gain_text(one.validation), gain_text(one.held_out)]
+                for one in result.comparisons
+            ],
         )
-        scores.add_row(
-            one.name + role, f"{one.mean_frames:.1f}", f"{one.validation:.1f}%", f"{one.held_out:.1f}%"
-        )
-    yield scores
-    gains = _table("Champion's gain over", "Validation (95% interval)", "Held-out (95% interval)")
-    for comparison in result.comparisons:
-        gains.add_row(comparison.against.name, _gain(comparison.validation), _gain(comparison.held_out))
-    yield gains
     yield from _categories(champion.categories, "Champion, held-out")
+    yield from _spending(result.spent)
     yield from _cautions(result)
     yield f"\n{result.candidates} candidates in {result.seconds / 60:.1f} minutes. Next:"
-    yield f"  vh-toolkit analyze --run-id {result.run_id}"
+    yield f"  vh-toolkit analyze --run-id {result.run_id} --report report.html"
     yield f"  vh-toolkit evaluate {champion.run_id} --split all --predictions answers.jsonl"
     yield "  mlflow ui"
 
 
-def _conclusions(result: EvolveResult) -> Iterator[str]:
+def _spending(phases: Sequence[Spent]) -> Iterator[RenderableType]:
+    total = Spent("all", *map(sum, zip(*(astuple(phase)[1:] for phase in phases), strict=True)))
+    yield table(
+        ["Spent on", "Seconds", "Evaluating", "Proposing", "Calls", "Cached", "Tokens read"],
+        [
+            [
+                one.phase,
+                *(f"{amount:,.0f}" for amount in (one.seconds, one.evaluating_s, one.proposing_s, one.calls)),
+                f"{1 - one.paid_calls / one.calls:.0%}" if one.calls else "",
+                f"{one.prompt_tokens - one.reused_tokens:,.0f}" if total.prompt_tokens else "",
+            ]
+            for one in (*phases, total)
+        ],
+    )
+    if total.prompt_tokens:
+        yield (
+            f"The executor wrote {total.output_tokens:,.0f} tokens, and found "
+            f"{total.reused_tokens / total.prompt_tokens:.0%} of its prompts' tokens in its prefix cache."
+        )
+    if total.proposer_input_tokens:
+        read, written = total.proposer_input_tokens, total.proposer_output_tokens
+        yield f"The proposer read {read:,.0f} tokens and wrote {written:,.0f}."
+
+
+def _conclusions(result: "EvolveResult") -> Iterator[str]:
     champion, seed = result.champion, result.best_seed
     if (cap := result.frame_cap) and champion.mean_frames <= cap:
         yield f"The choice was among the harnesses of at most {cap:g} mean frames."
@@ -71,26 +89,18 @@ def _conclusions(result: EvolveResult) -> Iterator[str]:
     if champion.run_id == seed.run_id:
         yield f"Nothing beat the seed {seed.name} in the final choice, so it stays champion."
         return
-    yield f"{champion.name} is the champion. Against the best seed, {_sentence(result.comparisons[0])}"
-    matched = [one for one in result.comparisons if one.matched]
-    if (
-        matched
-        and (toughest := max(matched, key=lambda one: one.against.held_out)) is not result.comparisons[0]
-    ):
-        yield f"At the same frames, against {_sentence(toughest)}"
+    over_seed = result.comparisons[0]
+    yield f"{champion.name} is the champion: {reading(over_seed.held_out, f'the best seed, {seed.name},')}"
+    toughest = max(
+        (one for one in result.comparisons if one.matched),
+        key=lambda one: one.against.held_out,
+        default=over_seed,
+    )
+    if toughest is not over_seed:
+        yield f"At the same frames it is {reading(toughest.held_out, toughest.against.name)}"
 
 
-def _sentence(comparison: Comparison) -> str:
-    gain = comparison.held_out
-    start = f"{comparison.against.name}, it scores {gain.gain_pp:+.1f} points on held-out"
-    if gain.interval is None:
-        return f"{start}; one video gives no interval, so that may be luck."
-    low, high = gain.interval
-    reading = "that may be luck" if low <= 0 <= high else "that is more than luck explains"
-    return f"{start} (95% interval {low:+.1f} to {high:+.1f}): {reading}."
-
-
-def _cautions(result: EvolveResult) -> Iterator[str]:
+def _cautions(result: "EvolveResult") -> Iterator[str]:
     champion, held_out = result.champion, result.held_out
     yield "The champion was chosen on validation, so its figures there flatter it."
     if champion.forecast:
@@ -108,7 +118,7 @@ def _cautions(result: EvolveResult) -> Iterator[str]:
             yield f"{one.name} failed on {one.held_out_failures} held-out questions, which count as wrong."
 
 
-def _evaluate(result: EvaluateResult) -> Iterator[RenderableType]:
+def evaluation(result: "EvaluateResult") -> Iterator[RenderableType]:
     interval = (
         f" (95% interval {result.interval[0]:.1f} to {result.interval[1]:.1f})" if result.interval else ""
     )
@@ -122,13 +132,11 @@ def _evaluate(result: EvaluateResult) -> Iterator[RenderableType]:
     yield f"Tracked as run {result.run_id}."
 
 
-def _categories(facets: dict[str, dict[str, CategoryScore]], heading: str) -> Iterator[Table]:
+def _categories(facets: "dict[str, dict[str, CategoryScore]]", heading: str) -> Iterator[RenderableType]:
     for facet, values in facets.items():
         if 1 < len(values) <= _MAX_CATEGORIES:
-            table = _table(facet.replace("_", " ").capitalize(), "Questions", heading)
-            for value, result in values.items():
-                table.add_row(Text(value), str(result.questions), f"{result.score:.1f}%")
-            yield table
+            rows = [[value, str(one.questions), f"{one.score:.1f}%"] for value, one in values.items()]
+            yield table([facet.replace("_", " ").capitalize(), "Questions", heading], rows)
 
 
 def _unreadable(share: float) -> Iterator[str]:
@@ -137,52 +145,3 @@ def _unreadable(share: float) -> Iterator[str]:
             f"{share:.0%} of the answers could not be read and count as wrong. "
             "If the model reasons before it answers, raise harness.answer_tokens."
         )
-
-
-def _analyze(result: AnalyzeResult) -> Iterator[RenderableType]:
-    if result.verdict_noise is not None and result.power is not None:
-        yield (
-            f"On {result.questions} validation questions, a verdict carries {result.verdict_noise:.1f} "
-            "points of noise, and a true gain of one point is detected at most "
-            f"{result.power:.0%} of the time."
-        )
-    if result.beta is not None:
-        yield (
-            f"A point on validation was worth β = {result.beta:.2f} points on held-out. "
-            f"That slope is rough: it rests on {result.beta_harnesses} harnesses, the seeds and the front."
-        )
-    stages = _table("Stage", "Candidates", "Best score", "Verdict noise", "Per combination", "Power")
-    for stage in result.stages:
-        figures = (stage.best_score, stage.verdict_noise, stage.evaluations_per_combination)
-        stages.add_row(
-            stage.stage, str(stage.candidates), *(_number(x, 1) for x in figures), _number(stage.power, 2)
-        )
-    yield stages
-    if result.noise_share is not None:
-        yield f"Noise share: {result.noise_share:.2f} of the variance of validation scores."
-    if result.fit_share is not None:
-        rough = (
-            "" if 0 <= result.fit_share <= 1 else " It lies outside 0 to 1, so these estimates are too rough."
-        )
-        yield f"Fit share: {result.fit_share:.2f}, the rest after β and noise.{rough}"
-    if result.gap is not None:
-        yield f"Gap: the champion's validation score minus its held-out score is {result.gap:+.1f} points."
-    for name, reason in result.missing.items():
-        yield f"{name.replace('_', ' ').capitalize()}: missing; {reason}."
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(first, overflow="fold")
-    for heading in others:
-        table.add_column(heading, justify="right")
-    return table
-
-
-def _gain(gain: PairedGain) -> str:
-    interval = f"{gain.interval[0]:+.1f} to {gain.interval[1]:+.1f}" if gain.interval else "one video"
-    return f"{gain.gain_pp:+.1f} ({interval})"
-
-
-def _number(value: float | None, digits: int) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"

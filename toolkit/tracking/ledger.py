@@ -1,23 +1,22 @@
 """The search's ledger: a run for each stage, branch and candidate, logged as the search goes."""
 
-import difflib
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 
+from analysis.lineage import diff
 from harness.sandbox.host import HarnessError
 from stages.protocols import Status
 from stages.records import Candidate, Stage
-from toolkit.data.questions import Question
 from toolkit.progress import Progress
-from toolkit.scoring import Scorer, Sheet
+from toolkit.scoring import Sheet
+from toolkit.spending import Meter
 from toolkit.tracking.records import log_validation
 from toolkit.tracking.store import SOURCE, Tracker
 
 _SECTION_NAMES = {"seed": "seeds", "warm": "warm-up", "probe": "branches"}
-_HELD_OUT_HARNESSES = 10  # a guess, for the time left: the seeds, the front and the matched seeds
 
 
 class MlflowLedger:
@@ -25,21 +24,21 @@ class MlflowLedger:
         self,
         tracker: Tracker,
         search_id: str,
-        scorer: Scorer,
-        validation: Sequence[Question],
-        n_held_out: int,
+        sheet_of: Callable[[Candidate], Sheet],
+        answers_left: Callable[[int], int],
+        meter: Meter,
         progress: Progress,
     ) -> None:
+        """`answers_left` estimates the work to the end of the command from the candidates still to come."""
         self.run_ids: dict[str, str] = {}  # by candidate name
         self._tracker = tracker
         self._search_id = search_id
-        self._scorer = scorer
-        self._validation = validation
-        self._n_held_out = n_held_out
+        self._sheet_of = sheet_of
+        self._answers_left = answers_left
+        self._meter = meter
         self._progress = progress
         self._sources: dict[str, str] = {}
-        self._best_score = 0.0
-        self._tokens: Counter[str] = Counter()
+        self._best_scores: dict[str, float] = {}  # by the id of a run that holds candidates
         self._numbers = itertools.count(1)
         self._open_runs = ExitStack()
         self._stage_run = search_id
@@ -47,15 +46,22 @@ class MlflowLedger:
 
     @contextmanager
     def section(self, stage: Stage) -> Iterator[None]:
+        name = _SECTION_NAMES.get(stage, stage)
         with self._open_runs:
-            self._stage_run = self._open(_SECTION_NAMES.get(stage, stage), self._search_id, "stage", stage)
+            self._stage_run = self._open(name, self._search_id, "stage", stage)
             yield
+            self._tracker.log(self._stage_run, metrics=self.close_phase(name))
+
+    def close_phase(self, name: str) -> dict[str, float]:
+        """Track what was spent since the last phase, and return it."""
+        spent = asdict(self._meter.close_phase(name))
+        self.report("spent", self._meter.phases)
+        self._tracker.log(self._search_id, metrics=self._meter.totals(), step=len(self.run_ids))
+        return {key: amount for key, amount in spent.items() if key != "phase"}
 
     def announce(self, status: Status) -> None:
         self._progress.round(status)
-        self._progress.expect(
-            status.candidates_left * len(self._validation) + _HELD_OUT_HARNESSES * self._n_held_out
-        )
+        self._progress.expect(self._answers_left(status.candidates_left))
 
     def record(self, candidate: Candidate) -> None:
         proposal, verdict = candidate.proposal, candidate.verdict
@@ -68,16 +74,16 @@ class MlflowLedger:
             "vh.slot": candidate.slot,
             "vh.off_axis": candidate.off_axis,
         }
-        run_id = self._tracker.start(candidate.name, tags, self._home(candidate))
+        run_id = self._tracker.start(candidate.name, tags, home := self._home(candidate))
         self._tracker.log_text(run_id, SOURCE, proposal.source)
         if proposal.parent in self._sources:
             self._tracker.log_text(
-                run_id, "diff.patch", _diff(self._sources[proposal.parent], proposal.source)
+                run_id, "diff.patch", diff(self._sources[proposal.parent], proposal.source)
             )
-        sheet = self._scorer.sheet(proposal.source, self._validation)
+        sheet = self._sheet_of(candidate)
         if candidate.failed and not sheet.failure:  # it was rejected before it reached the scorer
             sheet = Sheet([], HarnessError(str(candidate.evaluation.failure)))
-        log_validation(self._tracker, run_id, sheet)
+        log_validation(self._tracker, run_id, sheet, stopped=candidate.stopped)
         if verdict:
             metrics = {
                 "verdict": verdict.gain_pp,
@@ -88,11 +94,11 @@ class MlflowLedger:
         self._tracker.end(run_id, "FAILED" if candidate.failed else "FINISHED")
 
         self.run_ids[candidate.name], self._sources[candidate.name] = run_id, proposal.source
-        if not candidate.failed:
-            self._best_score = max(self._best_score, candidate.score)
-            self._tracker.log(
-                self._search_id, metrics={"best_val_score": self._best_score}, step=len(self.run_ids)
-            )
+        for holder in {self._search_id, self._stage_run, home}:
+            if not (candidate.failed or candidate.stopped):
+                self._best_scores[holder] = max(self._best_scores.get(holder, 0), candidate.score)
+            if (best := self._best_scores.get(holder)) is not None:
+                self._tracker.log(holder, metrics={"best_val_score": best}, step=len(self.run_ids))
         self._progress.recorded(candidate)
 
     def report(self, name: str, content: object) -> None:
@@ -103,8 +109,9 @@ class MlflowLedger:
         self._tracker.log_json(self._search_id, f"proposer/{next(self._numbers):03}-{slug}.json", content)
 
     def spend(self, input_tokens: int, output_tokens: int) -> None:
-        self._tokens.update(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
-        self._tracker.log(self._search_id, metrics=self._tokens, step=len(self.run_ids))
+        self._meter.add(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
+        tokens = {key: total for key, total in self._meter.own().items() if key.startswith("proposer_")}
+        self._tracker.log(self._search_id, metrics=tokens, step=len(self.run_ids))
 
     def _home(self, candidate: Candidate) -> str:
         """The run that a candidate goes under. A branch's `vh.stage` says how far it got."""
@@ -123,8 +130,3 @@ class MlflowLedger:
 
     def _tags(self, kind: str, stage: Stage, axis: str | None) -> dict[str, str | None]:
         return {"vh.kind": kind, "vh.search": self._search_id, "vh.stage": stage, "vh.axis": axis}
-
-
-def _diff(before: str, after: str) -> str:
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    return "".join(difflib.unified_diff(old, new, fromfile=f"a/{SOURCE}", tofile=f"b/{SOURCE}"))

@@ -7,7 +7,7 @@ import yaml
 from toolkit.data.dataset import Dataset
 from toolkit.scoring import Sheet
 from toolkit.settings import Config
-from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, TRACES, Row, Tracker
+from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, QUESTIONS, TRACES, Row, Tracker
 
 
 def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
@@ -41,7 +41,7 @@ def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:
         }
         for question in dataset.questions
     ]
-    tracker.log_table(run_id, "questions.json", rows)
+    tracker.log_table(run_id, QUESTIONS, rows)
 
 
 def tracked_config(tracker: Tracker, run_id: str) -> Config:
@@ -49,20 +49,31 @@ def tracked_config(tracker: Tracker, run_id: str) -> Config:
     return Config.model_validate(yaml.safe_load(tracker.text(top.info.run_id, "config.yaml")))
 
 
-def log_validation(tracker: Tracker, run_id: str, sheet: Sheet) -> None:
-    """A harness's status and, unless it failed, its score, cost and answers."""
+def log_validation(tracker: Tracker, run_id: str, sheet: Sheet, *, stopped: bool = False) -> None:
+    """A harness's answers, its status and, unless it failed, its score and cost."""
+    if sheet.answers:
+        tracker.log_table(run_id, TRACES, _rows(sheet))
     if sheet.failure:
         tracker.log(run_id, tags={"vh.status": "failed", "vh.failure": str(sheet.failure)})
     else:
-        metrics = {"val_score": sheet.score, **_costs(sheet), "unreadable_share": sheet.unreadable_share}
-        tracker.log(run_id, metrics=metrics, tags={"vh.status": "scored"})
-    if sheet.answers:
-        tracker.log_table(run_id, TRACES, _rows(sheet))
+        score = (
+            {"partial_score": sheet.score, "questions": len(sheet.answers)}
+            if stopped
+            else {"val_score": sheet.score}
+        )
+        metrics = {**score, **_costs(sheet), "unreadable_share": sheet.unreadable_share}
+        tracker.log(run_id, metrics=metrics, tags={"vh.status": "stopped" if stopped else "scored"})
 
 
 def log_held_out(tracker: Tracker, run_id: str, sheet: Sheet) -> None:
-    tracker.log_table(run_id, HELD_OUT, _rows(sheet))
-    tracker.log(run_id, metrics={"held_out_score": sheet.score, "held_out_frames": sheet.usage.frames})
+    log_answers(tracker, run_id, sheet, HELD_OUT, "held_out_score")
+    tracker.log(run_id, metrics={"held_out_frames": sheet.usage.frames})
+
+
+def log_answers(tracker: Tracker, run_id: str, sheet: Sheet, table: str, metric: str) -> None:
+    """The metric comes last, so that a reader who sees it finds the table."""
+    tracker.log_table(run_id, table, _rows(sheet))
+    tracker.log(run_id, metrics={metric: sheet.score})
 
 
 def _costs(sheet: Sheet) -> dict[str, float]:

@@ -6,26 +6,35 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import mlflow
-import pandas as pd
 from filelock import FileLock
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from harness.errors import InfrastructureError, InputError
+from toolkit.tracking.moved import follow_folder
 
-FORMAT_VERSION = 1  # of the runs, tags and artifacts that docs/tracking.md describes
+FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
+COMPLETED, AUDIT, QUESTIONS = "completed.json", "audit.json", "questions.json"
 
 _EXPERIMENT = "vh-toolkit"
 _MAX_VALUE_CHARS = 5000
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Span:
+    name: str
+    inputs: Row
+    outputs: Row
 
 
 class Tracker:
@@ -34,6 +43,8 @@ class Tracker:
     def __init__(self, *, create: bool) -> None:
         uri = mlflow.get_tracking_uri()
         database = _sqlite_file(uri)
+        self.is_local = database is not None
+        self._artifact_uris: dict[str, str] = {}
         if database and not create and not database.exists():
             raise InputError(
                 f"There is no tracking store at {database}. "
@@ -42,6 +53,8 @@ class Tracker:
         try:
             with creation_lock(uri):
                 self._client = mlflow.MlflowClient(uri)
+                if database:
+                    follow_folder(database)
                 self._experiment_id = self._experiment() if create else None
         except (MlflowException, OSError) as error:
             raise InputError(
@@ -99,7 +112,19 @@ class Tracker:
         self.log_text(run_id, name, json.dumps(to_jsonable_python(content), indent=2))
 
     def log_table(self, run_id: str, name: str, rows: Sequence[Row]) -> None:
+        import pandas as pd  # slow to import, and only writing needs it
+
         self._client.log_table(run_id, pd.DataFrame(rows), name)
+
+    def log_trace(self, run_id: str, whole: Span, calls: Sequence[Span]) -> None:
+        root = self._client.start_trace(
+            whole.name, "AGENT", whole.inputs, experiment_id=self._experiment_id, run_id=run_id
+        )
+        for call in calls:
+            span = self._client.start_span(call.name, root.trace_id, root.span_id, "LLM", call.inputs)
+            self._client.end_span(root.trace_id, span.span_id, call.outputs)
+        self._client.end_trace(root.trace_id, whole.outputs)
+        mlflow.flush_trace_async_logging()
 
     def run(self, run_id: str) -> Any:
         try:
@@ -114,36 +139,59 @@ class Tracker:
             raise InputError(f"Run {run_id} was not made by vh-toolkit. Give the id that `evolve` printed.")
         if int(run.data.tags.get("vh.format", 0)) > FORMAT_VERSION:
             raise InputError(f"Run {run_id} was made by a later release of vh-toolkit. Upgrade to read it.")
+        self._artifact_uris[run_id] = run.info.artifact_uri
         return run
 
     def search_of(self, run: Any) -> Any:
         """The search that a run belongs to; the run itself if it is a search or stands alone."""
         return self.run(run.data.tags.get("vh.search", run.info.run_id))
 
-    def candidates(self, search: Any) -> list[Any]:
-        """A search's finished candidates, in the order they were made."""
-        query = f"tags.`vh.search` = '{search.info.run_id}' and tags.`vh.kind` = 'candidate'"
-        runs, token = [], None
-        while True:
-            page = self._client.search_runs([search.info.experiment_id], query, page_token=token)
-            runs += [run for run in page if run.info.status != "RUNNING"]
-            if not (token := page.token):
-                return sorted(runs, key=lambda run: run.info.start_time)
+    def harnesses(self, search: Any) -> list[Any]:
+        """A search's candidates and baselines that are wholly logged, in the order they were made."""
+        runs = self._search([search.info.experiment_id], f"tags.`vh.search` = '{search.info.run_id}'")
+        return [run for run in runs if "vh.status" in run.data.tags and run.info.status != "RUNNING"]
+
+    def top_runs(self) -> list[Any]:
+        """Every search and evaluation in the store, the oldest first."""
+        experiments = [one.experiment_id for one in self._client.search_experiments(ViewType.ALL, 50_000)]
+        return self._search(experiments, "tags.`vh.data` != ''")
+
+    def listing(self, run_id: str, folder: str | None = None) -> list[str]:
+        """The paths of a run's artifacts in a folder."""
+        return [file.path for file in self._client.list_artifacts(run_id, folder)]
 
     def text(self, run_id: str, name: str) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
+        where = self._artifact_uris.get(run_id) or self.run(run_id).info.artifact_uri
+        try:
+            if where.startswith("/"):  # MLflow would copy the file first, which takes ten times as long
+                return Path(where, name).read_text(encoding="utf-8")
+            with tempfile.TemporaryDirectory() as folder:
                 return Path(self._client.download_artifacts(run_id, name, folder)).read_text(encoding="utf-8")
-            except (MlflowException, OSError):
-                where = self._client.get_run(run_id).info.artifact_uri
-                raise InputError(
-                    f"Run {run_id} has no {name} in {where}. Restore its artifacts there."
-                ) from None
+        except (MlflowException, OSError):
+            raise InputError(f"Run {run_id} has no {name} in {where}. Restore its artifacts there.") from None
 
     def table(self, run_id: str, name: str) -> list[Row]:
-        # MLflow's own reader guesses types, and would turn the id "007" into 7.
-        table = json.loads(self.text(run_id, name))
+        table = self._table(run_id, name)
         return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+
+    def columns(self, run_id: str, name: str, *columns: str) -> list[list[Any]]:
+        table = self._table(run_id, name)
+        return [[row[place] for row in table["data"]] for place in map(table["columns"].index, columns)]
+
+    def _table(self, run_id: str, name: str) -> Any:
+        try:  # MLflow's own reader guesses types, and would turn the id "007" into 7.
+            return from_json(self.text(run_id, name))
+        except ValueError:
+            raise InputError(f"The artifact {name} of run {run_id} is damaged. Restore it.") from None
+
+    def _search(self, experiment_ids: list[str], query: str) -> list[Any]:
+        """Deleted runs too: a search without one of its candidates would be another search."""
+        runs, token = [], None
+        while True:
+            runs += (page := self._client.search_runs(experiment_ids, query, ViewType.ALL, page_token=token))
+            if not (token := page.token):
+                self._artifact_uris |= {run.info.run_id: run.info.artifact_uri for run in runs}
+                return sorted(runs, key=lambda run: run.info.start_time)
 
     def _experiment(self) -> str:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)

@@ -1,0 +1,78 @@
+"""The candidates that stand for a search: its random sample, and weights that undo early stopping."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from analysis.intervals import Array, MissingError, Sample
+from analysis.records import Entry, SearchRecord, answered
+from analysis.verdicts import hits
+
+_BROKEN_PP = 10  # candidates this far below the best seed say nothing of the differences among the rest
+
+
+def with_audit(searches: Sequence[SearchRecord]) -> list[SearchRecord]:
+    if audited := [search for search in searches if search.audited]:
+        return audited
+    if any(search.state == "running" for search in searches):
+        raise MissingError("it needs the audit's held-out scores, which come when the search ends")
+    raise MissingError("it needs held-out scores of a random sample of candidates, and there was no audit")
+
+
+def sound(search: SearchRecord, entry: Entry) -> bool:
+    return entry.score >= search.seeds[0].score - _BROKEN_PP - 1e-9
+
+
+def transfer_sample(searches: Sequence[SearchRecord]) -> tuple[list[Array], list[Sample]]:
+    """For each search, the sample's validation scores and its held-out answers, in percent."""
+    validation, held_out = [], []
+    for search in with_audit(searches):
+        if entries := [entry for entry in _drawn(search) if sound(search, entry)]:
+            validation.append(np.array([entry.score for entry in entries]))
+            held_out.append(_sample(search, np.array([100 * entry.held_out for entry in entries])))
+    return validation, held_out
+
+
+def verdict_sample(searches: Sequence[SearchRecord]) -> tuple[list[Array], list[Sample]]:
+    """For each search, the sample's differences from their references, in points, on each split.
+
+    Clones are left out.
+    """
+    validation, held_out = [], []
+    for search in with_audit(searches):
+        pairs = [(entry, search.reference_of(entry)) for entry in _drawn(search)]
+        if pairs := [(a, b) for a, b in pairs if differences(b.validation, a.validation).any()]:
+            validation.append(np.array([100 * differences(b.validation, a.validation) for a, b in pairs]))
+            table = np.array([100 * differences(b.held_out, a.held_out) for a, b in pairs])
+            held_out.append(_sample(search, table))
+    if not validation:
+        raise MissingError("no audited candidate's answers differ from its reference's")
+    return validation, held_out
+
+
+def population(search: SearchRecord) -> dict[Entry, float]:
+    """The candidates with all their validation answers, and how many each stands for.
+
+    Those that were stopped are the worse ones, so the few that the audit completed stand for them all.
+    """
+    weights = {entry: 1.0 for entry in search.evolved if entry.status == "scored"}
+    if n_stopped := len(search.evolved) - len(weights):
+        completed = [entry for entry in _drawn(*with_audit([search])) if entry.status == "stopped"]
+        weights |= {entry: n_stopped / len(completed) for entry in completed}
+    return weights
+
+
+def differences(reference: Array, scores: Array) -> Array:
+    """+1 for a fixed answer and −1 for a broken one."""
+    return np.where(answered(reference, scores), hits(scores) - hits(reference), np.nan)
+
+
+def _drawn(search: SearchRecord) -> list[Entry]:
+    return [search.entries[run_id] for run_id in search.audited]
+
+
+def _sample(search: SearchRecord, table: Array) -> Sample:
+    # Every row is cut to the audit's questions, though the front has answered more.
+    part = answered(*(entry.held_out for entry in _drawn(search)), *table)
+    videos = search.held_out.videos[part].tolist()
+    return Sample(table[:, part], videos, len(search.audited) / len(search.evolved))

@@ -1,0 +1,139 @@
+"""SRSI's own decisions, recomputed: the warm-up report, the race and the lattice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.intervals import MissingError, video_codes
+from analysis.lattice import Interaction, cells_of, factorial_contrast, gate_pick, interaction
+from analysis.race import AxisEffect, axis_effect
+from analysis.records import Entry, SearchRecord, answered
+from analysis.stopping import full_gains, outlook
+from analysis.verdicts import PairedGain, Verdict
+from analysis.warmup import Observation, WarmReport, filled_in, warm_report
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    raced: bool  # or only probed
+    verdicts: list[float]  # against H0, of the candidates that passed the axis's test
+    effect: AxisEffect
+    flagged: bool  # most of its new code lies outside its charter
+    admitted: bool
+
+    @property
+    def outcome(self) -> str:
+        return "only probed" if not self.raced else "off its charter" if self.flagged else self.effect.status
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    score: float
+    verdict: Verdict | None  # against H0; None for H0 itself
+
+
+@dataclass(frozen=True)
+class Lattice:
+    edits: dict[str, str]  # the axis behind each letter
+    cells: dict[str, Cell]  # H0 is ""
+    main_effects: dict[str, PairedGain | None]  # None if a cell is missing
+    contrasts: dict[str, float | None]  # the averaged factorial contrasts, main effects included
+    interactions: dict[str, Interaction | None]
+    gate_pick: str
+
+
+def warm_up(search: SearchRecord) -> WarmReport:
+    if not (warmed := _members(search, "warm")):
+        raise MissingError(_not_reached(search, "warm-up"))
+    seeds = [entry for entry in search.entries.values() if entry in search.seeds]
+    observations = [_observe(search, seed) for seed in seeds]
+    for entry, gain_pp in zip(warmed, _full_gains(search, warmed), strict=True):
+        seen, reference = _observe(search, entry), search.reference_of(entry).seen
+        observations.append(filled_in(seen, reference, gain_pp) if entry.status == "stopped" else seen)
+    return warm_report(observations, search.families)
+
+
+def race(search: SearchRecord) -> list[Axis]:
+    if not (members := _members(search, "probe", "race")):
+        raise MissingError(_not_reached(search, "branches"))
+    raced = {entry.axis for entry in search.entries.values() if entry.stage == "race"}
+    axes = []
+    for name in dict.fromkeys(str(entry.axis) for entry in members):
+        credited = [entry for entry in members if entry.axis == name and not entry.off_axis]
+        verdicts = _full_gains(search, credited)
+        effect = axis_effect(verdicts, [entry.parent for entry in credited], search.seed)
+        flagged = name in search.flagged_axes
+        admitted = name in raced and effect.status == "admitted" and not flagged
+        axes.append(Axis(name, name in raced, verdicts, effect, flagged, admitted))
+    return axes
+
+
+def lattice(search: SearchRecord) -> Lattice:
+    built = {entry.name: entry for entry in _members(search, "compose")}
+    if not (cells := {cell: built[name] for cell, name in search.cells.items() if name in built}):
+        raise MissingError("no cell could be scored" if search.edits else _not_reached(search, "lattice"))
+    cells = {"": search.reference_of(next(iter(cells.values()))), **cells}
+    letters, admitted = "".join(search.edits), {axis.name for axis in race(search) if axis.admitted}
+    percents = {cell: entry.score for cell, entry in cells.items()}
+    scores = {cell: entry.validation for cell, entry in cells.items()}
+
+    def main_effect(letter: str) -> PairedGain | None:
+        if len(cells) < 2 ** len(letters):
+            return None
+        without, with_it = (
+            np.mean([row for cell, row in scores.items() if (letter in cell) == present], axis=0)
+            for present in (False, True)
+        )
+        return search.validation.gain(without, with_it)
+
+    gated = "".join(letter for letter, axis in search.edits.items() if axis in admitted)
+    return Lattice(
+        edits=dict(search.edits),
+        cells={
+            cell: Cell(e.name, e.score, search.verdicts[e] if cell else None) for cell, e in cells.items()
+        },
+        main_effects={letter: main_effect(letter) for letter in letters},
+        contrasts={named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
+        interactions={named: interaction(scores, named) for named in cells_of(letters) if len(named) > 1},
+        gate_pick=cells[gate_pick({cell: (e.score, e.frames) for cell, e in cells.items()}, gated)].name,
+    )
+
+
+def _members(search: SearchRecord, *stages: str) -> list[Entry]:
+    return [entry for entry in search.evolved if entry.stage in stages]
+
+
+def _full_gains(search: SearchRecord, entries: Sequence[Entry]) -> list[float]:
+    """Verdicts as the stages took them, with estimates for the stopped."""
+    videos = video_codes(search.validation.videos.tolist())
+
+    def doubt(entry: Entry) -> float:
+        asked = answered(entry.seen)
+        order = np.argsort(~asked, kind="stable")
+        reference = search.reference_of(entry).seen[order]
+        return outlook(reference, entry.seen[asked], videos[order].tolist()).stderr_pp
+
+    stderrs = [doubt(entry) if entry.status == "stopped" else 0 for entry in entries]
+    return full_gains([search.verdicts[entry].gain_pp for entry in entries], stderrs)
+
+
+def _not_reached(search: SearchRecord, part: str) -> str:
+    return (
+        f"BRSI has no {part}" if search.method == "brsi" else f"the search has scored nothing of the {part}"
+    )
+
+
+def _observe(search: SearchRecord, entry: Entry) -> Observation:
+    verdict = search.verdicts.get(entry)
+    return Observation(
+        name=entry.name,
+        scores=entry.seen,
+        usage=entry.families,
+        mean_frames=entry.frames,
+        is_seed=entry.stage == "seed",
+        stderr_pp=verdict.stderr_pp if verdict and verdict.footprint else None,
+        removal_from=search.entries[str(entry.parent)].name if entry.slot == "removal" else None,
+    )

@@ -1,0 +1,128 @@
+"""All that is found about one search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import get_args
+
+from analysis.evidence import VerdictModel
+from analysis.findings import gain
+from analysis.findings.figures import NO_CHAMPION, Figures, Pool, figures
+from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
+from analysis.findings.missing import Reasons, need
+from analysis.intervals import Interval, MissingError
+from analysis.quotation import Quotation, quotation_test
+from analysis.records import Control, Reuse, SearchRecord
+from analysis.shares import winner_forecast
+from analysis.warmup import WarmReport
+
+_LOCK_IN = 1.2  # times the default frames
+
+
+@dataclass(frozen=True)
+class SearchFindings:
+    run_id: str
+    name: str
+    state: str
+    method: str
+    feedback: str
+    candidates: int
+    held_out_questions: int
+    champion: gain.Standing | None  # the validation best so far, until the search has chosen
+    best_seed: gain.Standing | None
+    over_best_seed: gain.Gain | None
+    carried_over: float | None  # that gain on held-out, as a share of the gain on validation
+    matched: list[gain.Gain] | None  # over the simple seeds at the champion's frames
+    unseen_videos: gain.Rescoring | None
+    controls: dict[str, gain.Blind | None]
+    quotation: Quotation | None
+    held_out_reuse: Reuse
+    forecast: Interval | None  # the search's own 90% interval for the champion's held-out score
+    winner_forecast: float | None  # the same score by the β of the other searches in its group
+    chance_true: float | None  # that the champion truly beats the candidate that it was judged against
+    frame_lock_in: bool | None
+    warm_up: WarmReport | None
+    race: list[Axis] | None
+    lattice: Lattice | None
+    figures: Figures
+    missing: dict[str, str]
+
+
+def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp: float) -> SearchFindings:
+    """`peers` are the other searches of its group."""
+    why = Reasons()
+    attempt = why.attempt
+    over_seed = attempt("over_best_seed", lambda: gain.gain_over(search, gain.finalists(search)[1]))
+    return SearchFindings(
+        run_id=search.run_id,
+        name=search.name,
+        state=search.state,
+        method=search.method,
+        feedback=search.feedback,
+        candidates=sum(entry.reference is not None for entry in search.entries.values()),
+        held_out_questions=len(search.held_out.texts),
+        champion=gain.Standing.of(search.leader) if search.contenders else None,
+        best_seed=gain.Standing.of(search.seeds[0]) if search.seeds else None,
+        over_best_seed=over_seed,
+        carried_over=attempt("carried_over", lambda: _carried_over(need(over_seed, NO_CHAMPION))),
+        matched=attempt("matched", lambda: gain.matched_gains(search)),
+        unseen_videos=attempt("unseen_videos", lambda: gain.unseen_videos(search)),
+        controls={
+            name: attempt(name, partial(gain.blind_control, search, name)) for name in get_args(Control)
+        },
+        quotation=attempt("quotation", lambda: _quotation(search)),
+        held_out_reuse=search.reuse,
+        forecast=search.forecast,
+        winner_forecast=attempt("winner_forecast", lambda: _winner_forecast(search, peers)),
+        chance_true=attempt("chance_true", lambda: _chance_true(search)),
+        frame_lock_in=attempt("frame_lock_in", lambda: _locked_in(search)),
+        warm_up=attempt("warm_up", lambda: warm_up(search)),
+        race=attempt("race", lambda: race(search)),
+        lattice=attempt("lattice", lambda: lattice(search)),
+        figures=figures([search], gain_pp),
+        missing=dict(why),
+    )
+
+
+def _carried_over(over_seed: gain.Gain) -> float:
+    if over_seed.validation.gain_pp < 1e-9:
+        raise MissingError("the champion gained nothing on validation")
+    return over_seed.held_out.gain_pp / over_seed.validation.gain_pp
+
+
+def _quotation(search: SearchRecord) -> Quotation:
+    validation, held_out = search.validation, search.held_out
+    return quotation_test(
+        (entry.source for entry in search.entries.values() if entry.reference),
+        [*validation.texts, *held_out.texts],
+        [True] * len(validation.texts) + [False] * len(held_out.texts),
+        [*validation.videos, *held_out.videos],
+    )
+
+
+def _winner_forecast(search: SearchRecord, peers: Sequence[SearchRecord]) -> float:
+    champion = gain.finalists(search)[0]
+    slope = Pool(need(peers or None, "it needs the β of other searches by the same method")).beta.value
+    validation, held_out = Pool([search]).transfer
+    if not validation:
+        raise MissingError("no audited candidate is within 10 points of the best seed")
+    return winner_forecast(
+        float(validation[0].mean()), float(held_out[0].table.mean()), champion.score, slope
+    )
+
+
+def _chance_true(search: SearchRecord) -> float:
+    verdict = need(search.verdicts.get(gain.finalists(search)[0]), "the champion is a seed")
+    if not verdict.footprint:
+        raise MissingError("the champion answers as its reference does")
+    return VerdictModel.fit(*Pool([search]).audited_verdicts).chance_true(verdict.gain_pp)
+
+
+def _locked_in(search: SearchRecord) -> bool:
+    """Whether no evolved candidate that led on validation, nor the champion, passed the limit."""
+    champion = gain.finalists(search)[0]
+    scored = [entry for entry in search.evolved if entry.status == "scored"]
+    bests = accumulate((entry.score for entry in scored), max, initial=search.seeds[0].score)
+    leaders = [entry for entry, best in zip(scored, bests, strict=False) if entry.score > best]
+    return all(entry.frames <= _LOCK_IN * search.default_frames for entry in (*leaders, champion))

@@ -1,0 +1,57 @@
+"""The evidence that each stage had."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from analysis.records import SearchRecord
+from analysis.verdicts import power, questions_needed
+
+
+@dataclass(frozen=True)
+class StageFigures:
+    stage: str
+    candidates: int
+    stopped: int
+    failed: int
+    best_score: float | None
+    verdict_noise: float | None  # the mean σ of fully scored candidates that are no clones
+    evaluations_per_combination: float | None  # of mechanisms or, in the branches, for each axis
+    power: float | None
+    questions_needed: int | None
+
+
+def stage_figures(searches: Sequence[SearchRecord], gain_pp: float) -> list[StageFigures]:
+    stages = dict.fromkeys(entry.stage for search in searches for entry in search.entries.values())
+    return [pooled_stage(stage, searches, gain_pp) for stage in stages if stage != "baseline"]
+
+
+def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -> StageFigures:
+    """The stage "all" is every stage after the seeds."""
+    members = [
+        (search, entry)
+        for search in searches
+        for entry in search.entries.values()
+        if entry.stage == stage or (stage == "all" and entry.reference)
+    ]
+    statuses = [entry.status for _, entry in members]
+    judged = [(search, entry) for search, entry in members if entry in search.verdicts]
+    verdicts = [search.verdicts[entry] for search, entry in judged if entry.status == "scored"]
+    sigmas = [verdict.stderr_pp for verdict in verdicts if verdict.footprint]
+    combinations = {
+        (search, entry.axis or frozenset(entry.mechanisms.split(","))) for search, entry in judged
+    }
+    repeats = len(judged) / len(combinations) if judged else None
+    noise = fmean(sigmas) if sigmas else None
+    n_questions = round(fmean(len(search.validation.texts) for search in searches))
+    return StageFigures(
+        stage=stage,
+        candidates=len(members),
+        stopped=statuses.count("stopped"),
+        failed=statuses.count("failed"),
+        best_score=max((entry.score for _, entry in members if entry.status == "scored"), default=None),
+        verdict_noise=noise,
+        evaluations_per_combination=repeats,
+        power=power(gain_pp, repeats, noise) if repeats and noise else None,
+        questions_needed=questions_needed(gain_pp, noise, n_questions) if noise else None,
+    )

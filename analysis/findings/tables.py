@@ -1,0 +1,267 @@
+"""The findings as tables of text, which the terminal and the report both show."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from analysis.findings.figures import Figures
+from analysis.findings.groups import Findings
+from analysis.findings.search import SearchFindings
+from analysis.findings.words import CONTROLS, span
+from analysis.intervals import Interval
+from analysis.verdicts import PairedGain
+
+MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]  # the first column names the rows
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+def number(value: float | None, form: str = ".1f", interval: Interval | None = None) -> str:
+    if value is None:
+        return MISSING
+    text = format(float(value), form.replace(".", "z.", 1))
+    return f"{text} ({span(interval, 2 if '.2' in form else 1)})" if interval else text
+
+
+def gain_text(gain: PairedGain | None) -> str:
+    return number(gain.gain_pp, "+.1f", gain.interval) if gain else MISSING
+
+
+def reasons(*missing: Mapping[str, str]) -> dict[str, list[str]]:
+    """The names of what is missing, under each reason."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, reason in {name: reason for some in missing for name, reason in some.items()}.items():
+        names[reason].append(name.replace("_", " ").replace("beta", "β").replace("held out", "held-out"))
+    return names
+
+
+def group_reasons(found: Findings) -> Iterator[dict[str, str]]:
+    for group in found.groups:
+        yield {
+            f"{name} of {group.name}": why for name, why in (group.figures.missing | group.missing).items()
+        }
+    for one in found.contrasts:
+        yield {f"{name} of {one.first} over {one.second}": why for name, why in one.missing.items()}
+
+
+def champion_tables(search: SearchFindings) -> Iterator[Table]:
+    if not (search.champion and search.over_best_seed):
+        return
+    gains = {one.against.run_id: one for one in (search.over_best_seed, *(search.matched or []))}
+    rows = []
+    for one in {
+        one.run_id: one for one in (search.champion, *(gain.against for gain in gains.values()))
+    }.values():
+        gain = gains[one.run_id] if one != search.champion else None
+        role = " (best seed)" if one == search.best_seed else " (champion)" if one == search.champion else ""
+        scores = (number(value) for value in (one.mean_frames, one.validation, one.held_out))
+        rows.append([one.name + role, *scores, gain_text(gain.held_out) if gain else ""])
+    headings = ["Harness", "Frames", "Validation", "Held-out", "Champion's gain"]
+    yield Table(
+        "The champion", headings, rows, "The gain is on held-out, with a 95% interval clustered by video."
+    )
+
+    checks = {"on unseen videos": search.unseen_videos} | {CONTROLS[k]: v for k, v in search.controls.items()}
+    if rows := [
+        [name, f"{one.questions:,}", number(one.champion), number(one.best_seed), gain_text(one.gain)]
+        for name, one in checks.items()
+        if one
+    ]:
+        note = "A gain that survives without the video comes from a shortcut in the text."
+        yield Table(
+            "Checks on held-out", ["Scored", "Questions", "Champion", "Best seed", "Gain"], rows, note
+        )
+
+
+def figures_table(columns: Mapping[str, Figures]) -> Table:
+    """A column for each search or group."""
+    cells = [_figure_cells(figures) for figures in columns.values()]
+    rows = [[label, *(column[label] for column in cells)] for label in cells[0]]
+    rows = [row for row in rows if set(row[1:]) != {MISSING}]
+    return Table("How much is real", ["Figure (95% interval)", *columns], rows)
+
+
+def _figure_cells(f: Figures) -> dict[str, str]:
+    bootstrap = f.beta if f.beta_bootstrap else None
+    return {
+        "True gain, β: share of validation differences": number(f.beta, ".2f", f.beta_interval),
+        "The same, resampling whole searches": number(bootstrap, ".2f", f.beta_bootstrap),
+        "Fit to the validation questions": number(f.fit_share, ".2f"),
+        "Noise": number(f.noise_share, ".2f"),
+        "Gap: validation minus held-out": number(f.gap, "+.1f", f.gap_interval),
+        "Leaked information, nats at least": number(f.leaked_information),
+        "Champion inflation ω": number(f.inflation, "+.1f", f.inflation_interval),
+        "Reliability of a verdict": number(f.reliability, ".2f"),
+        "Changed answers that are fixes": number(f.fix_share, ".0%"),
+        "Winners that got a child": number(f.winners_continued, ".0%"),
+        "Losers that got a child": number(f.losers_continued, ".0%"),
+        "Losers that did not lose on held-out": number(f.false_losers, ".0%"),
+        f"Chance to lose a direction worth {f.gain:g}": number(f.lost_direction, ".0%"),
+    }
+
+
+def stages_table(figures: Figures) -> Table:
+    rows = [
+        [
+            stage.stage,
+            str(stage.candidates),
+            str(stage.stopped),
+            *(
+                "" if value is None else number(value, form)
+                for value, form in (
+                    (stage.best_score, ".1f"),
+                    (stage.verdict_noise, ".1f"),
+                    (stage.evaluations_per_combination, ".1f"),
+                    (stage.power, ".0%"),
+                )
+            ),
+            f"{stage.questions_needed:,}" if stage.questions_needed else "",
+        ]
+        for stage in figures.stages
+    ]
+    note = (
+        "r is the evaluations per combination of mechanisms. Power is at most the chance that r verdicts "
+        f"detect a gain of {figures.gain:g}; one verdict would need that many questions."
+    )
+    return Table(
+        "Stages", ["Stage", "Tried", "Stopped", "Best", "Noise", "r", "Power", "Questions"], rows, note
+    )
+
+
+def race_table(search: SearchFindings) -> Iterator[Table]:
+    if search.race:
+        rows = [
+            [
+                axis.name,
+                str(len(axis.verdicts)),
+                str(axis.effect.clusters),
+                number(axis.effect.effect_pp, "+.1f"),
+                number(axis.effect.stderr_pp),
+                axis.outcome,
+            ]
+            for axis in search.race
+        ]
+        note = (
+            "An effect is the mean verdict against H0. The gate admits one above 0.5 points and 1.64 "
+            "standard errors, from a bootstrap over three or more clusters of candidates with one parent."
+        )
+        yield Table("The race", ["Axis", "Verdicts", "Clusters", "Effect", "Error", "Gate"], rows, note)
+
+
+def lattice_table(search: SearchFindings) -> Iterator[Table]:
+    if not (lattice := search.lattice):
+        return
+    rows = []
+    for cell in lattice.contrasts:
+        built, both = lattice.cells.get(cell), lattice.interactions.get(cell)
+        effect = f"{both.effect_pp:+z.1f} ± {number(both.stderr_pp)}" if both else MISSING
+        name, effect = (
+            (f"{cell}: {lattice.edits[cell]}", gain_text(lattice.main_effects[cell]))
+            if len(cell) == 1
+            else (cell, effect)
+        )
+        verdict = built.verdict.gain_pp if built and built.verdict else None
+        rows.append([name, number(built.score if built else None), number(verdict, "+.1f"), effect])
+    note = (
+        "One edit has its main effect with a 95% interval; several have their interaction ± its standard "
+        f"error. The gate picks {lattice.gate_pick}."
+    )
+    yield Table("The lattice", ["Cell", "Score", "Over H0", "Main effect or interaction"], rows, note)
+
+
+def warm_up_table(search: SearchFindings) -> Iterator[Table]:
+    if report := search.warm_up:
+        rows = [
+            [
+                name,
+                number(family.usage_share, ".0%"),
+                number(family.importance_pp, "+.1f"),
+                number(family.dose_response, "+.2f"),
+                number(family.oracle_union_gain_pp),
+                ", ".join(number(rung.gain_pp, "+.1f") for rung in family.ladder) or MISSING,
+            ]
+            for name, family in report.families.items()
+        ]
+        note = (
+            f"Mean frames ran from {span(report.frames_range)}; a verdict's median standard error is "
+            f"{number(report.median_stderr_pp)}. Missing: no removal, use or pair of seeds gave evidence."
+        )
+        headings = [
+            "Family",
+            "Used by",
+            "Removing it",
+            "Dose response",
+            "Oracle-union gain",
+            "Ladder of seeds",
+        ]
+        yield Table("The warm-up", headings, rows, note)
+
+
+def further_table(search: SearchFindings) -> Table:
+    quotation, reuse = search.quotation, search.held_out_reuse
+    quoted = quotation and (
+        f"{quotation.in_validation} of {quotation.matched} matches in validation, "
+        f"{quotation.ratio:.2f} × chance, p = {quotation.p:.2g}"
+    )
+    flips = search.over_best_seed.held_out_flips if search.over_best_seed else None
+    rows = [
+        [
+            "Held-out answers fixed and broken against the best seed",
+            f"{flips.fixed} and {flips.broken}, McNemar p = {flips.mcnemar_p:.2g}" if flips else MISSING,
+        ],
+        [
+            "The champion's held-out score as forecast (90%)",
+            span(search.forecast) if search.forecast else MISSING,
+        ],
+        ["The same by the β of other searches", number(search.winner_forecast)],
+        ["Chance that the champion's last step is a true gain", number(search.chance_true, ".0%")],
+        ["Frames locked in at the default", {True: "yes", False: "no", None: MISSING}[search.frame_lock_in]],
+        ["Quotation test", quoted or MISSING],
+        ["Earlier searches, and evaluations, on this held-out set", f"{reuse.searches}, {reuse.evaluations}"],
+    ]
+    return Table("Further figures", ["Figure", "Value"], rows)
+
+
+def group_tables(found: Findings) -> Iterator[Table]:
+    rows = [
+        [
+            search.name + ("" if search.state == "finished" else f" ({search.state})"),
+            number(champion.mean_frames if champion else None),
+            number(champion.validation if champion else None),
+            number(champion.held_out if champion else None),
+            gain_text(search.over_best_seed.held_out if search.over_best_seed else None),
+        ]
+        for search in found.searches
+        for champion in [search.champion]
+    ]
+    yield Table("The champions", ["Search", "Frames", "Validation", "Held-out", "Over the best seed"], rows)
+    table = figures_table({group.name: group.figures for group in found.groups})
+    more = [
+        [
+            "Searches locked in at the default frames",
+            *(f"{g.locked_in} of {len(g.run_ids)}" for g in found.groups),
+        ],
+        ["Divergence of seeds, median", *(number(group.median_divergence) for group in found.groups)],
+    ]
+    yield Table(table.title, table.headings, [*table.rows, *more])
+    if rows := [
+        [
+            f"{one.first} over {one.second}",
+            number(test.difference if test else None, "+.1f"),
+            number(test.welch_t if test else None, ".2f"),
+            f"{test.permutation_p:.2g}" if test else MISSING,
+            f"{gain_text(matched.gain)} at {matched.frames:.1f}" if matched else MISSING,
+        ]
+        for one in found.contrasts
+        for test, matched in [(one.held_out, one.matched_budget)]
+    ]:
+        note = "p is from the one-sided permutation test. Matched, both groups keep to the cheaper's frames."
+        yield Table(
+            "Group against group", ["On held-out", "Gain", "Welch's t", "p", "At matched frames"], rows, note
+        )

@@ -1,0 +1,147 @@
+"""`compare`: two harnesses on the same questions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from analysis.lineage import diff
+from analysis.verdicts import Flips, PairedGain, flips, hits, paired_gain
+from harness.errors import InputError
+from harness.runtime.services import Models
+from toolkit.commands.evaluate import evaluate
+from toolkit.config import ConfigSource, Overrides
+from toolkit.harnesses import RUN_ID, harness_run
+from toolkit.progress import Progress
+from toolkit.tracking.records import tracked_config
+from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
+
+_TABLES = {"held-out": (HELD_OUT, AUDIT), "validation": (COMPLETED, TRACES)}  # the fuller first
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Flipped:
+    id: str
+    video: str
+    fixed: bool  # B is right and A wrong; otherwise the reverse
+    a: Any  # the predictions
+    b: Any
+    question: str | None  # known if either harness comes from a search
+
+
+@dataclass(frozen=True)
+class SplitComparison:
+    split: str
+    questions: int  # those that both answered
+    a_score: float
+    b_score: float
+    a_frames: float
+    b_frames: float
+    gain: PairedGain  # of B over A
+    flips: Flips
+    flipped: list[Flipped]
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    a: Side
+    b: Side
+    splits: list[SplitComparison]  # held-out first
+    diff: str  # from A's code to B's
+
+
+def compare(
+    a: str | Path,
+    b: str | Path,
+    config: ConfigSource | None = None,
+    overrides: Overrides = (),
+    *,
+    split: Literal["validation", "held-out", "all"] | None = None,
+    progress: Progress | None = None,
+    models: Models | None = None,
+) -> CompareResult:
+    """Test B against A. Each is a seed's name, a .py file or a run id.
+
+    A run id brings its tracked answers, on whichever splits both sides have. The others are evaluated,
+    on validation unless `split` says otherwise, with the config of the run beside them. Given `config`
+    or `overrides`, both are evaluated.
+    """
+    names = [str(a), str(b)]
+    tracked = [] if config or overrides else [name for name in names if RUN_ID.fullmatch(name)]
+    if config is None and (run_id := next(filter(RUN_ID.fullmatch, names), None)):
+        config = tracked_config(Tracker(create=False), run_id)
+    run_ids = [
+        name
+        if name in tracked
+        else evaluate(
+            name, config, overrides, split=split or "validation", progress=progress, models=models
+        ).run_id
+        for name in names
+    ]
+    tracker = Tracker(create=False)
+    runs = [harness_run(tracker, run_id) for run_id in run_ids]
+    for run in runs:
+        if cause := run.data.tags.get("vh.failure"):
+            raise InputError(f"{run.info.run_name} failed, so it has no score to compare: {cause}")
+    tops = [tracker.search_of(run) for run in runs]
+    if len({top.data.tags["vh.data"] for top in tops}) > 1:
+        raise InputError(
+            "The two were scored on different data or splits. Add --config to score both on the same."
+        )
+    search = next((top for top in tops if top.data.tags["vh.kind"] == "search"), None)
+    texts = (
+        dict(zip(*tracker.columns(search.info.run_id, QUESTIONS, "id", "question"), strict=True))
+        if search
+        else {}
+    )
+    wanted = [side for side in _TABLES if split in (None, "all", side)]
+    found = [_compare(side, texts, *(_answers(tracker, run, side) for run in runs)) for side in wanted]
+    if not (splits := [one for one in found if one]):
+        raise InputError(
+            f"The two have answered no {' or '.join(wanted)} question in common. Add --config to score both."
+        )
+    sides = [Side(run.info.run_name.removeprefix("evaluate "), run.info.run_id) for run in runs]
+    old, new = (tracker.text(side.run_id, SOURCE) for side in sides)
+    return CompareResult(sides[0], sides[1], splits, diff(old, new, sides[0].name, sides[1].name))
+
+
+def _answers(tracker: Tracker, run: Any, split: str) -> dict[str, Row]:
+    logged = tracker.listing(run.info.run_id)
+    table = next((table for table in _TABLES[split] if table in logged), None)
+    return {row["id"]: row for row in tracker.table(run.info.run_id, table)} if table else {}
+
+
+def _compare(
+    split: str, texts: dict[str, str], a: dict[str, Row], b: dict[str, Row]
+) -> SplitComparison | None:
+    if not (ids := [key for key in a if key in b]):
+        return None
+    before, after = ([rows[key]["score"] for key in ids] for rows in (a, b))
+    return SplitComparison(
+        split=split,
+        questions=len(ids),
+        a_score=100 * fmean(before),
+        b_score=100 * fmean(after),
+        a_frames=fmean(a[key]["frames"] for key in ids),
+        b_frames=fmean(b[key]["frames"] for key in ids),
+        gain=paired_gain(before, after, [a[key]["video"] for key in ids]),
+        flips=flips(before, after),
+        flipped=[
+            Flipped(
+                key,
+                a[key]["video"],
+                bool(change > 0),
+                a[key]["prediction"],
+                b[key]["prediction"],
+                texts.get(key),
+            )
+            for key, change in zip(ids, hits(after) - hits(before), strict=True)
+            if change
+        ],
+    )

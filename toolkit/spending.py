@@ -1,0 +1,78 @@
+"""Where a search's time and tokens go."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from types import SimpleNamespace
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Spent:
+    """One phase. A proposer works while other candidates are evaluated, so the parts can exceed `seconds`."""
+
+    phase: str
+    seconds: float = 0
+    evaluating_s: float = 0
+    proposing_s: float = 0
+    tracking_s: float = 0
+    calls: float = 0  # to the executor
+    paid_calls: float = 0  # those that no cache answered; the next three count their tokens
+    prompt_tokens: float = 0
+    reused_tokens: float = 0  # of the prompts, from a prefix cache; 0 if a server does not say
+    output_tokens: float = 0
+    proposer_input_tokens: float = 0
+    proposer_output_tokens: float = 0
+
+
+class Meter:
+    """Safe to call from any thread."""
+
+    def __init__(self, executor_tally: Callable[[], Counter[str]], started: float) -> None:
+        """`started` is the monotonic time at which the first phase began."""
+        self.phases: list[Spent] = []
+        self._executor_tally = executor_tally
+        self._started = started
+        self._lock = threading.Lock()
+        self._own: Counter[str] = Counter()
+        self._booked: dict[str, float] = {}
+
+    def add(self, **amounts: float) -> None:
+        with self._lock:
+            self._own.update(amounts)
+
+    def own(self) -> dict[str, float]:
+        """The sums of what was added."""
+        with self._lock:
+            return dict(self._own)
+
+    def totals(self) -> dict[str, float]:
+        everything = {**self.own(), **self._executor_tally(), "seconds": time.monotonic() - self._started}
+        return {field.name: everything.get(field.name, 0) for field in fields(Spent)[1:]}
+
+    def close_phase(self, name: str) -> Spent:
+        """Book all that was spent since the last phase closed."""
+        before, self._booked = self._booked, self.totals()
+        self.phases.append(
+            Spent(name, **{key: now - before.get(key, 0) for key, now in self._booked.items()})
+        )
+        return self.phases[-1]
+
+    @contextmanager
+    def timing(self, counter: str) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.add(**{counter: time.monotonic() - started})
+
+    def timed(self, target: T, counter: str) -> T:
+        """The same object, with the time in its public methods counted."""
+        members = {name: getattr(target, name) for name in dir(target) if not name.startswith("_")}
+        timed = {name: self.timing(counter)(value) for name, value in members.items() if callable(value)}
+        return cast(T, SimpleNamespace(**members | timed))

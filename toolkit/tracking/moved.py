@@ -1,0 +1,36 @@
+"""MLflow stores where artifacts lie by absolute path, so a folder that was moved or copied needs mending."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+
+def follow_folder(database: Path) -> None:
+    """Point each experiment at the `mlruns/ID` beside the database, if that exists and it names another."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        query = "SELECT experiment_id, artifact_location FROM experiments"
+        for number, old in connection.execute(query).fetchall():
+            here = database.absolute().parent / "mlruns" / str(number)
+            if old.endswith(f"/mlruns/{number}") and here.is_dir() and not _is_same(old, here):
+                runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", (number,))
+                # Another store's folder of the same number holds none of these runs.
+                if any((here / run_id).is_dir() for (run_id,) in runs.fetchall()):
+                    _repoint(connection, number, old, str(here))
+
+
+def _is_same(location: str, folder: Path) -> bool:
+    return Path(location).is_dir() and folder.samefile(location)
+
+
+def _repoint(connection: sqlite3.Connection, number: int, old: str, new: str) -> None:
+    names = {"number": number, "old": old, "new": new}
+    for table, column, scope in (
+        ("experiments", "artifact_location", "experiment_id = :number"),
+        ("runs", "artifact_uri", "experiment_id = :number"),
+        ("trace_tags", "value", "key = 'mlflow.artifactLocation'"),
+    ):
+        connection.execute(
+            f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+            f"WHERE {scope} AND substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+            names,
+        )

@@ -1,0 +1,152 @@
+"""Reading a search back from MLflow, as far as it has got."""
+
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from analysis.intervals import Array
+from analysis.records import Control, Entry, Reuse, SearchRecord, Side
+from harness.errors import InputError
+from harness.seeds import SIMPLE_SEEDS
+from harness.usage import FAMILIES
+from stages.settings import SearchSettings
+from toolkit.data.questions import Split
+from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
+
+_DOWNLOADS = 8  # at once, from a server
+_STATES: dict[str, Literal["running", "finished"]] = {"RUNNING": "running", "FINISHED": "finished"}
+
+
+class Reader:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._questions = cache(lambda run_id: tracker.table(run_id, QUESTIONS))
+        self._top_runs = cache(tracker.top_runs)
+
+    def search(self, run_id: str) -> SearchRecord:
+        """The search that a run belongs to."""
+        top = self._tracker.search_of(self._tracker.run(run_id))
+        search_id, tags, params, metrics = top.info.run_id, top.data.tags, top.data.params, top.data.metrics
+        if tags["vh.kind"] != "search":
+            raise InputError(
+                f"Run {run_id} is an evaluation, not a search. Give the id that `evolve` printed."
+            )
+        reports = self._tracker.listing(search_id, "reports")
+        race, compose = (self._report(search_id, name, reports) for name in ("race", "compose"))
+        sides = [
+            [row for row in self._questions(search_id) if row["split"] == split] for split in get_args(Split)
+        ]
+        places = [{row["id"]: place for place, row in enumerate(rows)} for rows in sides]
+        with ThreadPoolExecutor(1 if self._tracker.is_local else _DOWNLOADS) as pool:
+            entries = list(pool.map(lambda run: self._entry(run, *places), self._tracker.harnesses(top)))
+        names = [entry.name for entry in entries]
+        return SearchRecord(
+            run_id=search_id,
+            name=top.info.run_name,
+            state=_STATES.get(top.info.status, "interrupted"),
+            method=params["search.method"],
+            feedback=SearchSettings(
+                method=params["search.method"], feedback=params.get("search.feedback")
+            ).feedback_level,
+            seed=int(params["search.seed"]),
+            default_frames=int(params["harness.frames"]),
+            families=FAMILIES,
+            data=tags["vh.data"],
+            validation=_side(sides[0]),
+            held_out=_side(sides[1]),
+            entries={entry.run_id: entry for entry in entries},
+            champion_id=tags.get("vh.champion"),
+            matched=[entry.run_id for entry in entries if _is_matched(entry, names)],
+            forecast=(metrics["forecast_low"], metrics["forecast_high"])
+            if "forecast_low" in metrics
+            else None,
+            audited=self._report(search_id, "audit", reports).get("sample", []),
+            flagged_axes=frozenset(name for name, axis in race.get("axes", {}).items() if axis["flagged"]),
+            edits=compose.get("edits", {}),
+            cells={cell: facts["candidate"] for cell, facts in compose.get("cells", {}).items()},
+            reuse=self._reuse(top),
+        )
+
+    def _report(self, search_id: str, name: str, reports: Sequence[str]) -> dict[str, Any]:
+        path = f"reports/{name}.json"
+        return dict(json.loads(self._tracker.text(search_id, path))) if path in reports else {}
+
+    def _entry(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> Entry:
+        run_id, tags, metrics = run.info.run_id, run.data.tags, run.data.metrics
+
+        def scores(places: Mapping[str, int], *tables: tuple[str, str]) -> Array:
+            """From the first table whose metric, which is logged after it, is there."""
+            row = np.full(len(places), np.nan)
+            if table := next((table for table, metric in tables if metric in metrics), None):
+                ids, values = self._tracker.columns(run_id, table, "id", "score")
+                row[[places[key] for key in ids]] = values
+            return row
+
+        seen = scores(validation, (TRACES, "val_score"), (TRACES, "partial_score"))
+        controls = [name for name in get_args(Control) if f"{name}_score" in metrics]
+        return Entry(
+            run_id=run_id,
+            name=run.info.run_name,
+            stage=tags.get("vh.stage", "baseline"),
+            status=tags["vh.status"],
+            seen=seen,
+            validation=scores(validation, (COMPLETED, "completed_score"))
+            if "completed_score" in metrics
+            else seen,
+            held_out=scores(held_out, (HELD_OUT, "held_out_score"), (AUDIT, "audit_score")),
+            frames=metrics.get("mean_frames", 0),
+            families={name: mean for name in FAMILIES if (mean := metrics.get(f"mean_{name}"))},
+            parent=tags.get("vh.parent"),
+            reference=tags.get("vh.reference"),
+            axis=tags.get("vh.axis"),
+            off_axis="vh.off_axis" in tags,
+            slot=tags.get("vh.slot"),
+            mechanisms=tags.get("vh.mechanisms", ""),
+            hypothesis=tags.get("vh.hypothesis", ""),
+            source=self._tracker.text(run_id, SOURCE),
+            controls={name: scores(held_out, (f"{name}.json", f"{name}_score")) for name in controls},
+        )
+
+    def _reuse(self, top: Any) -> Reuse:
+        """Deleted runs count: their scores were seen. So does other data that shares a held-out question."""
+        earlier = [run for run in self._top_runs() if run.info.start_time < top.info.start_time]
+        searches = [run for run in earlier if "vh.champion" in run.data.tags]
+        ours = self._held_out_questions(top)
+        overlapping = {top.data.tags["vh.data"]}
+        for data, run in {run.data.tags["vh.data"]: run for run in searches}.items():
+            try:
+                if data not in overlapping and ours & self._held_out_questions(run):
+                    overlapping.add(data)
+            except InputError:  # another search's lost artifacts should not stop this one's analysis
+                continue
+        evaluations = [
+            run
+            for run in earlier
+            if run.data.tags["vh.kind"] == "evaluation" and "held_out_score" in run.data.metrics
+        ]
+        return Reuse(
+            *(
+                sum(run.data.tags["vh.data"] in overlapping for run in runs)
+                for runs in (searches, evaluations)
+            )
+        )
+
+    def _held_out_questions(self, run: Any) -> set[tuple[object, ...]]:
+        rows = self._questions(run.info.run_id)
+        return {
+            (row["video"], row["question"], *row["options"]) for row in rows if row["split"] == "held-out"
+        }
+
+
+def _side(rows: Sequence[Row]) -> Side:
+    return Side([row["question"] for row in rows], np.array([row["video"] for row in rows]))
+
+
+def _is_matched(entry: Entry, names: Sequence[str]) -> bool:
+    """A simple seed gets no baseline of its own if it already has the champion's frames."""
+    stands_in = entry.name in SIMPLE_SEEDS and not any(name.startswith(f"{entry.name}@") for name in names)
+    return entry.stage == "baseline" or stands_in
