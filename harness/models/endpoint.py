@@ -133,7 +133,7 @@ class EndpointExecutor:
                 failure = error
             if failure.fault.timed_out:
                 self._too_slow.append(size)
-        if failure.fault.unavailable:
+        if all(fault.unavailable for fault in failure.faults):
             raise InfrastructureError(
                 f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
             )
