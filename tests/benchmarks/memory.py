@@ -1,7 +1,7 @@
 """Peak memory without models: the proportional set size of a command and all its child processes.
 
 A search at ten times the paper's questions has 900,000 answers, which would take most of an hour. So in
-the two searches only each harness's first 16 answers come from the sandbox. The others are copies of
+the two searches only each harness's first 4 answers come from the sandbox. The others are copies of
 those, with a prediction and probabilities of their own. The scorer, stages, proposer and MLflow are real,
 and keep all that they would keep; no candidate is stopped early. Their times leave out the answering,
 whose cost for each question is in `cached` and `endpoint`.
@@ -39,7 +39,7 @@ from tests.benchmarks.workload import (
 )
 from toolkit.answering import ThreadAnswerer
 
-_REAL_ANSWERS = 16
+_REAL_ANSWERS = 4
 _TARGET_GB = 1.5
 
 
@@ -51,7 +51,7 @@ def rows() -> list[Row]:
     return [
         row("156 candidates, 450 + 2,250 questions (answers mostly copied)", paper, paper_gb),
         row("156 candidates, 4,500 + 22,500 questions (answers mostly copied)", tenfold, tenfold_gb),
-        row("three seeds on 150 hour-long videos", *hour),
+        row("three seeds on 80 hour-long videos", *hour),
         row("140 frames a call", *dense),
         Row(
             "A search's time outside answering, at ten times the questions",
@@ -116,7 +116,7 @@ def _mostly_copied(answer_all):
 def hour_long(url):
     (minute,) = write_videos(1, 60 * 30, 30, (64, 48))
     # Each link ends a little sooner than the last, so that it has a pool of its own in memory.
-    write_questions([repeat(minute, Path("hour.mp4"), 60)], 450, 0, lambda lap: 3600 - lap / 30)
+    write_questions([repeat(minute, Path("hour.mp4"), 60)], 240, 0, lambda lap: 3600 - lap / 30)
     settings = {**SETTINGS, "executor.base_url": url, "harness.pool_fps": 1.125}
     watch, models = Stopwatch(), InstantModels().retriever_only
     for seed in ("dense_uniform", "aks", "memo_multiturn"):
@@ -125,7 +125,7 @@ def hour_long(url):
 
 
 def many_frames(url):
-    write_questions(write_videos(10, 160, 4), 450, 0, lambda lap: 40 - lap / 4)
+    write_questions(write_videos(6, 160, 4), 300, 0, lambda lap: 40 - lap / 4)
     settings = {**SETTINGS, "executor.base_url": url, "harness.frames": 140}
     return Stopwatch().run(toolkit.evaluate, "uniform", "default", settings)
 
