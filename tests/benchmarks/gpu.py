@@ -32,7 +32,7 @@ from tests.benchmarks.rows import Row, show
 DEVICE = "cuda:0"
 _DATA_SHEET_TFLOPS = {"H100 80GB HBM3": 989, "H200": 989, "A100": 312}  # dense bf16
 _FRAME = (640, 360)  # 230,400 pixels
-_UNSHARED = {16: 48, 50: 12, 140: 4}  # calls of each number of frames
+_UNSHARED = {16: 32, 50: 8, 140: 3}  # calls of each number of frames
 _PAPER_ANSWERS = 156 * 450
 
 
@@ -100,7 +100,7 @@ def workloads(calls, rounds):
         "warm-up": unshared(16, 4, 100),
         "replay": search(lambda _: 0),
         "apart": search(lambda call: 1 + first_round[call]),
-        "short of memory": unshared(16, 12, 200),
+        "short of memory": [*unshared(16, 4, 200), *unshared(16, 4, 210), *unshared(16, 4, 220)],
     } | {n_frames: unshared(n_frames, count, 1000 * n_frames) for n_frames, count in _UNSHARED.items()}
 
 
@@ -110,12 +110,19 @@ def run_ours(settings, work):
             name: run(executor, work[name], settings.concurrency)
             for name in ("warm-up", "replay", "apart", *_UNSHARED)
         }
-        torch.cuda.empty_cache()
         before = torch.cuda.memory_stats(DEVICE)["num_ooms"]
-        taken = torch.empty(torch.cuda.mem_get_info(DEVICE)[0] - 2**27, dtype=torch.uint8, device=DEVICE)
-        runs["short of memory"] = run(executor, work["short of memory"], settings.concurrency)
-        del taken
+        runs["short of memory"] = run(executor, starved(work["short of memory"]), settings.concurrency)
         return runs, torch.cuda.memory_stats(DEVICE)["num_ooms"] - before
+
+
+def starved(rounds):
+    """Before each round, take all but 128 MB of the memory that is free."""
+    taken = []
+    for answers in rounds:
+        torch.cuda.empty_cache()
+        size = max(0, torch.cuda.mem_get_info(DEVICE)[0] - 2**27)
+        taken.append(torch.empty(size, dtype=torch.uint8, device=DEVICE))
+        yield answers
 
 
 def run_plain(settings, work):
@@ -198,7 +205,7 @@ def compare(ours, plain, shortages, rounds):
         yield _peak_row("The same in arithmetic", ours[n_frames], card)
     short = ours["short of memory"]
     yield Row(
-        "Calls while all but 128 MB of the card's free memory is taken",
+        "Calls while the card's free memory is taken away three times",
         f"{len(short.replies)} answered in {short.seconds:.1f} s, after {shortages} failed allocations",
         "",
         f"{_differing(short, plain['short of memory'])} first tokens differ",
