@@ -126,6 +126,9 @@ def starved(rounds):
 
 
 def run_plain(settings, work):
+    torch.cuda.empty_cache()
+    # Both sides get the flash kernel. cuDNN's makes a plan for each shape, and each new token is one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     executor = PlainExecutor.load(settings)
     return {name: run(executor, rounds, 1) for name, rounds in work.items() if name != "apart"}
 

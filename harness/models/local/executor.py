@@ -53,8 +53,8 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._closed = True
-        for replica in on_model_thread(self._unload):
-            replica.close().result()
+        wait([replica.close() for replica in on_model_thread(self._unload)])
+        torch.cuda.empty_cache()
 
     # What follows runs on the model thread.
 
