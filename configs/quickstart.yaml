@@ -6,7 +6,6 @@ executor:
   device: cpu
   concurrency: 32
   batch_size: 12
-  prefix_cache_mb: 512
 retriever: {backend: caption}
 detector: {backend: detr, short_side: 256}
 search: {candidates: 15, max_frames: 20}

@@ -68,7 +68,7 @@ def race(search: SearchRecord) -> list[Axis]:
         flagged = name in search.flagged_axes
         admitted = name in raced and effect.status == "admitted" and not flagged
         axes.append(Axis(name, name in raced, verdicts, effect, flagged, admitted))
-    return axes
+    return sorted(axes, key=lambda axis: (not axis.raced, not axis.verdicts, -(axis.effect.effect_pp or 0)))
 
 
 def lattice(search: SearchRecord) -> Lattice:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from analysis.findings.figures import Figures
 from analysis.findings.groups import Findings
@@ -84,13 +84,17 @@ def figures_table(columns: Mapping[str, Figures]) -> Table:
     cells = [_figure_cells(figures) for figures in columns.values()]
     rows = [[label, *(column[label] for column in cells)] for label in cells[0]]
     rows = [row for row in rows if set(row[1:]) != {MISSING}]
-    return Table("How much is real", ["Figure (95% interval)", *columns], rows)
+    note = "True gain, fit and noise are shares of the differences between candidates on validation."
+    shares = [share for one in columns.values() for share in (one.beta, one.fit_share, one.noise_share)]
+    if any(share is not None and not 0 <= share <= 1 for share in shares):
+        note += " A share outside 0 to 1 means that there are too few questions to tell them apart."
+    return Table("How much is real", ["Figure (95% interval)", *columns], rows, note)
 
 
 def _figure_cells(f: Figures) -> dict[str, str]:
     bootstrap = f.beta if f.beta_bootstrap else None
     return {
-        "True gain, β: share of validation differences": number(f.beta, ".2f", f.beta_interval),
+        "True gain, β": number(f.beta, ".2f", f.beta_interval),
         "The same, resampling whole searches": number(bootstrap, ".2f", f.beta_bootstrap),
         "Fit to the validation questions": number(f.fit_share, ".2f"),
         "Noise": number(f.noise_share, ".2f"),
@@ -142,7 +146,7 @@ def race_table(search: SearchFindings) -> Iterator[Table]:
                 str(len(axis.verdicts)),
                 str(axis.effect.clusters),
                 number(axis.effect.effect_pp, "+.1f"),
-                number(axis.effect.stderr_pp),
+                "too few" if axis.effect.stderr_pp is None else number(axis.effect.stderr_pp),
                 axis.outcome,
             ]
             for axis in search.race
@@ -249,7 +253,7 @@ def group_tables(found: Findings) -> Iterator[Table]:
         ],
         ["Divergence of seeds, median", *(number(group.median_divergence) for group in found.groups)],
     ]
-    yield Table(table.title, table.headings, [*table.rows, *more])
+    yield replace(table, rows=[*table.rows, *more])
     if rows := [
         [
             f"{one.first} over {one.second}",

@@ -53,7 +53,7 @@ def transfer(groups: Mapping[str, tuple[Sequence[SearchRecord], Figures]]) -> Pl
 
 
 def race(all_axes: Sequence[Axis]) -> Plot:
-    ordered = sorted(all_axes, key=lambda axis: (axis.raced, axis.effect.effect_pp or 0))
+    ordered = all_axes[::-1]
 
     def draw(axes: Axes) -> None:
         axes.axvline(0, color=INK, lw=0.8)

@@ -120,7 +120,7 @@ class ToolSession(Callee):
         pool, retriever = self.pool_indices(), self._services.retriever
         vectors = self._describe(pool, retriever.identity, retriever.embed_pictures)
         # Rounding lets identical pictures tie exactly, so that the earlier one wins.
-        scores = (vectors.astype(float) @ retriever.embed_texts([query])[0]).round(9)
+        scores = np.einsum("ij,j->i", vectors, retriever.embed_texts([query])[0], dtype=float).round(9)
         return dict(zip(pool, scores.tolist(), strict=True))
 
     def _thumbnails(self, frames: list[int]) -> Vectors | None:

@@ -11,6 +11,7 @@ from harness.video.clip import Vectors
 from harness.video.picture import Picture, fit
 
 _THUMBNAIL = (24, 24)
+_ROWS = 64  # compared at once, which keeps them in the processor's cache
 _NOTICEABLE = 0.08  # a change in one colour channel, of its range, that is more than codec noise
 
 
@@ -57,6 +58,9 @@ def thumbnails(pictures: Sequence[Picture]) -> Vectors:
 
 def change(before: Vectors, after: Vectors) -> list[float]:
     """Row by row, the share of the thumbnail that differs noticeably. A single row is compared with all."""
-    differences = np.abs(after - before).reshape(-1, _THUMBNAIL[0] * _THUMBNAIL[1], 3)
-    shares: list[float] = (differences.max(axis=2) > _NOTICEABLE).mean(axis=1).tolist()
+    before, after = np.broadcast_arrays(np.atleast_2d(before), after)
+    shares: list[float] = []
+    for start in range(0, len(after), _ROWS):
+        differs = np.abs(after[start : start + _ROWS] - before[start : start + _ROWS]) > _NOTICEABLE
+        shares += (differs[:, 0::3] | differs[:, 1::3] | differs[:, 2::3]).mean(axis=1).tolist()
     return shares

@@ -39,8 +39,9 @@ class Truth:
 
 def simulate(world, seed):
     rng, n = np.random.default_rng(seed), world.questions
-    # Validation, held-out, and as many questions again, from which the true noise is read.
+    # Validation, held-out, and questions like the first, from which the true noise is read.
     videos = np.arange(3 * n) // world.per_video
+    held_out = np.arange(3 * n) // n == 1
     answers, true = [1.0 * (rng.random(3 * n) < 0.62)], [0.62]
     scores, parents, references, stopped = [answers[0][:n].mean()], [None], [None], [False]
     best, full = 0, [0]
@@ -48,7 +49,7 @@ def simulate(world, seed):
         parent = (best if rng.random() < 0.6 else rng.choice(full)) if world.evolving else 0
         skill = 0.55 + world.skill_sd * rng.uniform(-1, 1) * 3**0.5
         chance = skill + world.video_sway * rng.choice([-1, 1], videos[-1] + 1)[videos]
-        chance[:n] += world.fit_sd * rng.uniform(-1, 1) * 3**0.5
+        chance[~held_out] += world.fit_sd * rng.uniform(-1, 1) * 3**0.5
         row = np.where(rng.random(3 * n) < world.redrawn, rng.random(3 * n) < chance, answers[parent])
         answers.append(row)
         true.append((1 - world.redrawn) * true[parent] + world.redrawn * skill)

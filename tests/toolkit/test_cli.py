@@ -143,7 +143,7 @@ def test_evolve_and_analyze_on_an_endpoint_track_no_key(cli, chat_server, monkey
         "gap",
         "stages",
     } <= set(analysis)
-    assert "Verdict noise" in cli("analyze", "--run-id", printed["run_id"]).stdout
+    assert "How much is real" in cli("analyze", "--run-id", printed["run_id"]).stdout
 
 
 def test_an_endpoint_needs_no_torch_and_help_needs_no_library(project, chat_server):

@@ -140,10 +140,14 @@ def test_metrics_follow_from_the_tracked_tables(search):
     assert len(evolved) == search.result.candidates - 1
     for run in evolved:
         rows, metrics = table(run, "traces.json"), run.data.metrics
-        reference = table(search.runs[run.data.tags["vh.reference"]], "traces.json")
-        flips = [ours["score"] - theirs["score"] for ours, theirs in zip(rows, reference, strict=True)]
+        reference = {
+            row["id"]: row for row in table(search.runs[run.data.tags["vh.reference"]], "traces.json")
+        }
+        flips = [row["score"] - reference[row["id"]]["score"] for row in rows]
+        score = {"scored": "val_score", "stopped": "partial_score"}[run.data.tags["vh.status"]]
+        assert (len(rows) == 12) == ("val_score" in metrics)
         assert {"id", "video", "category", "prediction", "probabilities", "frames", "calls"} <= set(rows[0])
-        assert metrics["val_score"] == pytest.approx(100 * fmean(row["score"] for row in rows))
+        assert metrics[score] == pytest.approx(100 * fmean(row["score"] for row in rows))
         assert metrics["mean_frames"] == pytest.approx(fmean(row["frames"] for row in rows))
         assert (metrics["verdict"], metrics["footprint"]) == pytest.approx(
             (100 * fmean(flips), np.count_nonzero(flips))
@@ -163,12 +167,13 @@ def test_the_search_keeps_its_config_data_and_reports(search):
     top = search.runs[search.result.run_id]
     reports = {file.path for file in search.client.list_artifacts(top.info.run_id, "reports")}
     assert reports == {
-        f"reports/{name}.json" for name in ("warm", "nominate", "probe", "race", "compose", "merge")
+        f"reports/{name}.json"
+        for name in ("warm", "nominate", "probe", "race", "compose", "merge", "audit", "spent")
     }
     assert len(table(top, "questions.json")) == 24
     assert json.loads(artifact(top, "data.json"))["fingerprint"] == top.data.tags["vh.data"]
     assert json.loads(artifact(top, "summary.json")) == json.loads(json.dumps(asdict(search.result)))
-    assert top.data.tags["vh.format"] == "1"
+    assert top.data.tags["vh.format"] == "2"
 
 
 def test_the_race_is_in_optuna_s_storage(search):
@@ -192,17 +197,36 @@ def test_the_champion_is_set_beside_the_simple_seeds_at_its_frames(search, capsy
     assert "12 + 12 questions can show very little" in summary
 
 
-def test_analyze_recomputes_from_the_tables(search):
-    result = toolkit.analyze(search.result.champion.run_id)
-    metrics = [run.data.metrics for run in search.candidates]
-    both = np.array([(m["val_score"], m["held_out_score"]) for m in metrics if "held_out_score" in m])
-    assert result.verdict_noise == pytest.approx(
-        fmean(m["verdict_se"] for m in metrics if m.get("footprint"))
+def test_the_champion_s_calls_are_traced(search):
+    top = search.runs[search.result.run_id]
+    traces = search.client.search_traces(
+        locations=[top.info.experiment_id], run_id=search.result.champion.run_id
     )
-    assert result.beta == pytest.approx(np.polyfit(*both.T, 1)[0])
-    assert result.gap == pytest.approx(search.result.champion.validation - search.result.champion.held_out)
-    assert 0.025 < result.power < 0.2
-    assert [stage.stage for stage in result.stages] == ["seed", "warm", "probe", "race", "compose", "merge"]
+    assert len(traces) == 10
+    whole, call, *_ = sorted(traces[0].data.spans, key=lambda span: span.start_time_ns)
+    assert (whole.name, whole.outputs["score"] in (0, 1)) == (search.result.champion.name, True)
+    assert "in validation" in whole.inputs["question"]
+    assert call.inputs["frames"][0].endswith("seconds>")
+    assert call.outputs["reply"]
+
+
+def test_every_call_is_booked_to_a_phase(search, capsys):
+    spent = {phase.phase: phase for phase in search.result.spent}
+    assert list(spent)[:6] == ["set-up", "seeds", "warm-up", "branches", "compose", "merge"]
+    assert sum(phase.paid_calls for phase in spent.values()) == len(search.models.requests)
+    assert sum(phase.seconds for phase in spent.values()) <= search.result.seconds
+    assert spent["seeds"].proposing_s == 0 < spent["warm-up"].proposing_s < spent["warm-up"].seconds
+    assert search.runs[search.result.run_id].data.metrics["calls"] == sum(one.calls for one in spent.values())
+
+
+def test_the_blind_control_takes_the_video_away(search):
+    run = search.runs[search.result.champion.run_id]
+    blind, swapped = table(run, "no_frames.json"), table(run, "other_video.json")
+    assert [row["id"] for row in blind] == [row["id"] for row in table(run, "held_out.json")]
+    assert ({row["frames"] for row in blind}, {row["prediction"] for row in blind}) == ({0}, {"A"})
+    assert all(row["frames"] for row in swapped)
+    assert fmean(row["score"] for row in swapped) < search.result.champion.held_out / 100 - 0.3
+    assert search.result.warnings == []
 
 
 def test_analyze_works_while_the_search_runs(search):

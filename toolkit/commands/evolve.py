@@ -147,9 +147,7 @@ def _conclude(
     progress.doing("writing the report")
     with meter.timing("tracking_s"):
         source = champion.proposal.source
-        trace_champion(
-            tracker, ledger.run_ids[champion.name], champion.name, source, bench.scorer, validation
-        )
+        trace_champion(tracker, ledger.run_ids[champion.name], source, bench.scorer, validation)
         record = replace(Reader(tracker).search(run_id), state="finished")
         found = findings([record], DEFAULT_GAIN_PP)
         tracker.log_text(run_id, "report.html", page([record], found))
@@ -229,4 +227,7 @@ def _race_storage(url: str) -> optuna.storages.RDBStorage:
             return optuna.storages.RDBStorage(url)
     except Exception as error:  # SQLAlchemy's, Optuna's or a database driver's
         cause = str(error).partition("\n")[0]
-        raise InputError(f"search.race_storage: {url} cannot be opened: {cause}. Check the URL.") from None
+        raise InputError(
+            f"search.race_storage: {url} cannot be opened: {cause}. Check the URL. For PostgreSQL, write "
+            "postgresql://USER@HOST/DATABASE, set PGPASSWORD, and install the extra `cluster`."
+        ) from None

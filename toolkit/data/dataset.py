@@ -62,7 +62,7 @@ def load_dataset(
 
     def open_video(path: Path) -> None:
         try:
-            video = library.open(path)
+            video = library.pin(path)
             digests[path], durations_s[path] = video.digest, video.index.duration_s
         except VideoError as error:
             errors[path] = error

@@ -22,7 +22,6 @@ _MAX_FLIPPED = 20  # beyond that, only the JSON lists them
 def analysis(result: "AnalyzeResult") -> Iterator[RenderableType]:
     yield Text(plain(result.conclusions[0]), style="bold")
     yield from result.conclusions[1:]
-    yield ""
     if len(result.searches) == 1:
         (search,) = result.searches
         shown = [
@@ -37,7 +36,9 @@ def analysis(result: "AnalyzeResult") -> Iterator[RenderableType]:
         missing = tables.reasons(*tables.group_reasons(result))
     for one in shown:
         if one.rows:
-            yield table(one.headings, one.rows)
+            yield Text.assemble((f"\n{one.title}. ", "bold"), (plain(one.note), "dim"))
+            yield table(one.headings, one.rows, edges=False)
+    yield ""
     for reason, names in missing.items():
         yield Text(plain(f"Missing: {', '.join(names)}; {reason}."), style="dim")
     yield (

@@ -15,9 +15,11 @@ def plain(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1) -> Table:
-    """The first `left` columns hold words, and the others figures."""
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1, edges: bool = True
+) -> Table:
+    """The first `left` columns hold words, and the others figures. Its edges are blank lines."""
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=edges)
     for place, heading in enumerate(headings):
         made.add_column(Text(plain(heading)), overflow="fold", justify="left" if place < left else "right")
     for row in rows:

@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -28,13 +27,6 @@ _EXPERIMENT = "vh-toolkit"
 _MAX_VALUE_CHARS = 5000
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Span:
-    name: str
-    inputs: Row
-    outputs: Row
 
 
 class Tracker:
@@ -115,16 +107,6 @@ class Tracker:
         import pandas as pd  # slow to import, and only writing needs it
 
         self._client.log_table(run_id, pd.DataFrame(rows), name)
-
-    def log_trace(self, run_id: str, whole: Span, calls: Sequence[Span]) -> None:
-        root = self._client.start_trace(
-            whole.name, "AGENT", whole.inputs, experiment_id=self._experiment_id, run_id=run_id
-        )
-        for call in calls:
-            span = self._client.start_span(call.name, root.trace_id, root.span_id, "LLM", call.inputs)
-            self._client.end_span(root.trace_id, span.span_id, call.outputs)
-        self._client.end_trace(root.trace_id, whole.outputs)
-        mlflow.flush_trace_async_logging()
 
     def run(self, run_id: str) -> Any:
         try:

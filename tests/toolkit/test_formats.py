@@ -1,0 +1,61 @@
+"""What earlier releases stored still opens.
+
+format_1.tar.xz holds the tracking store and race storage of a 15-candidate search on `lay_out`'s project,
+made with scripted models by commit b6e63e1, in a folder that no longer exists.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import mlflow
+import optuna
+import pytest
+
+import toolkit
+from tests.support import ScriptedModels
+
+SEARCH = "c150002cef2f4ab8b1afc19ad07bc677"
+SAME_FOLDER = {"data.path": "questions.jsonl", "cache.dir": "cache"}
+
+
+@pytest.fixture
+def format_1(project):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), filter="data")
+
+
+def test_a_search_of_format_1_gives_the_figures_that_it_gave(format_1):
+    result = toolkit.analyze(SEARCH, report="report.html")
+    assert (result.questions, result.verdict_noise, result.power, result.gap) == pytest.approx(
+        (12, 17.81726, 0.029225, 0), abs=1e-5
+    )
+    assert [stage.candidates for stage in result.stages] == [6, 5, 4, 3, 3, 1]
+    assert "no audit" in result.missing["beta"]
+    (found,) = result.searches
+    assert (found.champion.name, found.lattice.gate_pick) == ("clip_topk", "001-keep_relevant+count_8")
+    assert "class ClipTopK" in toolkit.compare(SEARCH, found.matched[0].against.run_id).diff
+    assert sum(study.n_trials for study in optuna.get_all_study_summaries("sqlite:///optuna.db")) == 7
+
+
+def test_its_champion_runs_and_new_searches_join_it(format_1):
+    models = ScriptedModels().models
+    assert toolkit.evaluate(SEARCH, overrides=SAME_FOLDER, split="held-out", models=models).score == 100
+    result = toolkit.analyze([SEARCH, toolkit.evolve("config.yaml", models=models).run_id])
+    assert vars(result.searches[1].held_out_reuse) == {"searches": 1, "evaluations": 1}
+    assert result.beta == result.searches[1].figures.beta
+
+
+def test_a_later_format_is_refused(format_1):
+    mlflow.MlflowClient().set_tag(SEARCH, "vh.format", "99")
+    with pytest.raises(toolkit.InputError, match="later release"):
+        toolkit.analyze(SEARCH)
+
+
+def test_a_copied_folder_uses_its_own_artifacts(format_1, tmp_path_factory, monkeypatch):
+    toolkit.analyze(SEARCH)
+    copy = shutil.copytree(Path(), tmp_path_factory.mktemp("copy") / "a b")
+    monkeypatch.chdir(copy)
+    assert toolkit.analyze(SEARCH).gap == 0
+    with closing(sqlite3.connect("mlflow.db")) as database:
+        assert all(uri.startswith(str(copy)) for (uri,) in database.execute("SELECT artifact_uri FROM runs"))
