@@ -1,8 +1,10 @@
 """The confined side: a parent that waits for connections, and a fresh fork of it for each question."""
 
+import binascii
 import ctypes
 import gc
 import importlib
+import marshal
 import os
 import random
 import resource
@@ -13,13 +15,14 @@ import traceback
 import types
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.base import Harness
 from harness.context import Context
 from harness.sandbox.confine import confine
-from harness.sandbox.wire import ALLOWED_MODULES, Channel
+from harness.sandbox.wire import ALLOWED_MODULES, MAX_MESSAGE_BYTES, Channel
 from harness.spans import span_text
 
 _FILENAME = "candidate.py"
@@ -38,13 +41,15 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
     # os.fork also resets the state of threads, of which there are none here, at a tenth of a question's cost.
     fork = ctypes.PyDLL(None).fork
     confined, confine_fork = confine()
-    Channel(control).send(confined)
+    Channel.of(control).send(confined)
     gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if fork() == 0:
             try:
                 os.close(control_fd)
-                _run_fork(Channel(socket.socket(fileno=descriptors[0])), confine_fork, cpu_s, memory_mb)
+                # Every page that a fork touches is copied, and a socket object would touch many.
+                channel = Channel(os.fdopen(descriptors[0], "rb"), partial(os.write, descriptors[0]))
+                _run_fork(channel, confine_fork, cpu_s, memory_mb)
             finally:
                 os._exit(0)
         os.close(descriptors[0])
@@ -67,7 +72,7 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
         return reply["value"]
 
     try:
-        answer = load(job["source"]).answer(Context(call, **job["context"]))
+        answer = _instance(_code(job, channel)).answer(Context(call, **job["context"]))
         if isinstance(answer, tuple | list) and len(answer) == 2 and not job["context"]["options"]:
             answer = span_text(answer)
         if not isinstance(answer, str | None):
@@ -81,9 +86,29 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
         )
 
 
+def _code(job: dict[str, Any], channel: Channel) -> types.CodeType:
+    """Compiling costs more than forking, so a source's first fork hands back its code before it runs any."""
+    if "code" in job:
+        known: types.CodeType = marshal.loads(binascii.a2b_base64(job["code"]))
+        return known
+    code = _compile(job["source"])
+    text = binascii.b2a_base64(marshal.dumps(code)).decode()
+    channel.send({"code": text if len(text) < MAX_MESSAGE_BYTES // 2 else None})
+    channel.receive()
+    return code
+
+
 def load(source: str) -> Harness:
     """Execute harness source in this process, and return an instance of its class."""
+    return _instance(_compile(source))
+
+
+def _compile(source: str) -> types.CodeType:
+    return compile(source, _FILENAME, "exec", dont_inherit=True)
+
+
+def _instance(code: types.CodeType) -> Harness:
     module = sys.modules["candidate"] = types.ModuleType("candidate")
-    exec(compile(source, _FILENAME, "exec", dont_inherit=True), vars(module))
+    exec(code, vars(module))
     (subclass,) = (item for item in Harness.__subclasses__() if item in vars(module).values())
     return subclass()

@@ -14,6 +14,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
+
 from harness.errors import InfrastructureError
 from harness.sandbox.wire import Channel
 
@@ -40,6 +42,10 @@ class HarnessError(Exception):
         self.kind = kind
 
 
+class ForkLostError(HarnessError):
+    """The fork ended without a word, by its own doing or another's."""
+
+
 class BadCallError(Exception):
     """A primitive was called with wrong arguments. The harness sees a ValueError."""
 
@@ -50,6 +56,7 @@ class Sandbox:
     def __init__(self, cpu_s: int, memory_mb: int) -> None:
         self._cpu_s = cpu_s
         self._lock = threading.Lock()
+        self._codes: LRUCache[str, str | None] = LRUCache(64)  # compiled by a fork; never loaded here
         self._control, theirs = socket.socketpair()
         paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
         arguments = [str(theirs.fileno()), str(cpu_s), str(memory_mb), *paths]
@@ -67,7 +74,7 @@ class Sandbox:
                 process_group=0,
             )
         try:
-            self.confined: bool = Channel(self._control).receive()
+            self.confined: bool = Channel.of(self._control).receive()
         except EOFError:
             raise InfrastructureError(f"The sandbox process did not start under {sys.executable}.") from None
         if not self.confined:
@@ -77,14 +84,14 @@ class Sandbox:
         """Return what the harness answers, passing its `ctx` calls to `serve`. Raises HarnessError."""
         ours, theirs = socket.socketpair()
         ours.settimeout(self._cpu_s * _SILENCE_PER_CPU_S)
-        with closing(Channel(ours)) as channel:
+        with ours, closing(Channel.of(ours)) as channel:
             try:
                 with theirs, self._lock:
                     socket.send_fds(self._control, [b"?"], [theirs.fileno()])
                 pid = channel.receive()
             except (OSError, EOFError) as error:
                 raise InfrastructureError("The sandbox process has ended; is memory short?") from error
-            message = self._exchange(channel, pid, {"source": source, "context": context})
+            message = self._begin(channel, pid, source, context)
             for _ in range(_MAX_MESSAGES):
                 match message:
                     case {"answer": str(answer)}:
@@ -105,6 +112,19 @@ class Sandbox:
         self._parent.wait()
         self._control.close()
 
+    def _begin(self, channel: Channel, pid: int, source: str, context: Mapping[str, object]) -> object:
+        """The harness's first message. Code is taken only from a fork in which no harness has run yet."""
+        with self._lock:
+            code = self._codes.get(source)
+        if code:
+            return self._exchange(channel, pid, {"code": code, "context": context})
+        match message := self._exchange(channel, pid, {"source": source, "context": context}):
+            case {"code": str() | None as code}:
+                with self._lock:
+                    self._codes[source] = code
+                return self._exchange(channel, pid, None)
+        return message
+
     def _exchange(self, channel: Channel, pid: int, message: object) -> object:
         try:
             channel.send(message)
@@ -112,7 +132,7 @@ class Sandbox:
         except TimeoutError:
             raise _killed(pid, "it hung") from None
         except (EOFError, OSError):
-            raise HarnessError(f"it exited, or used over {self._cpu_s} s of CPU time") from None
+            raise ForkLostError(f"it exited, or used over {self._cpu_s} s of CPU time") from None
         except (ValueError, RecursionError):
             raise _killed(pid, "it sent a message that is too long or is not JSON") from None
 

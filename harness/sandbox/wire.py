@@ -2,7 +2,8 @@
 
 import json
 import socket
-from typing import Any
+from collections.abc import Callable
+from typing import IO, Any
 
 from harness.context import View
 
@@ -33,12 +34,16 @@ ALLOWED_MODULES = (
 class Channel:
     """One end of a connection. It carries plain data only, so that neither end runs the other's code."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._lines = connection.makefile("rb")
+    def __init__(self, lines: IO[bytes], write: Callable[[bytes], object]) -> None:
+        self._lines = lines
+        self._write = write
+
+    @classmethod
+    def of(cls, connection: socket.socket) -> "Channel":
+        return cls(connection.makefile("rb"), connection.sendall)
 
     def send(self, message: object) -> None:
-        self._connection.sendall(encode(message) + b"\n")
+        self._write(encode(message) + b"\n")
 
     def receive(self) -> Any:
         """The next message. Raises EOFError if the other end is gone, ValueError if it is no message."""
@@ -49,13 +54,15 @@ class Channel:
 
     def close(self) -> None:
         self._lines.close()
-        self._connection.close()
 
 
 def encode(message: object) -> bytes:
     """JSON, in which any iterable is a list, and what is no Unicode character is a question mark."""
-    return json.dumps(message, default=_plain, ensure_ascii=False).encode(errors="replace")
+    return _ENCODER.encode(message).encode(errors="replace")
 
 
 def _plain(value: Any) -> object:
     return {"number": value.number} if isinstance(value, View) else list(value)
+
+
+_ENCODER = json.JSONEncoder(default=_plain, ensure_ascii=False)

@@ -22,14 +22,14 @@ _FPS = 4  # the rate of the pool, which is then every frame
 _TARGET = 300
 
 
-def rows() -> list[Row]:
+def rows():
     with scratch():
         lay_out(videos=6, seconds=60)
-        found = [row("the nine seeds, 450 questions each, 1-minute videos", seeds)]
-        found.append(row("a whole search of 15 candidates, 450 + 90 questions", search))
+        yield row("the nine seeds, 450 questions each, 1-minute videos", seeds)
+        yield row("a whole search of 15 candidates, 450 + 90 questions", search)
     with scratch():
         lay_out(videos=1, seconds=600)
-        return [*found, row("the nine seeds, 450 questions each, 10-minute videos", seeds)]
+        yield row("the nine seeds, 450 questions each, 10-minute videos", seeds)
 
 
 def lay_out(videos, seconds):

@@ -25,10 +25,12 @@ _VIDEOS, _FRAMES = 96, 32
 _CAPACITY = SLOTS / CALL_S
 
 
-def rows() -> list[Row]:
+def rows():
     with scratch():
         videos = write_videos(_VIDEOS, _FRAMES, fps=1)
-        return [*evaluation(videos, 4500), *evaluation(videos, 450), *search(videos)]
+        yield from evaluation(videos, 4500)
+        yield from evaluation(videos, 450)
+        yield from search(videos)
 
 
 def lay_out(videos, validation, held_out):

@@ -116,3 +116,14 @@ def test_the_allowed_modules_work_without_files(run):
         "return textwrap.shorten(json.dumps([dataclasses.asdict(point), top, pair], ensure_ascii=False), 60)",
     ]
     assert run(*lines) == '[{"x": 3}, [["é", 2]], [1, 2.0]]'
+
+
+def test_a_harness_cannot_leave_code_for_a_later_question(run):
+    forgery = """os.write(fd, b'{"code": "AA=="}\\n')"""
+    for _ in range(2):
+        with pytest.raises(HarnessError, match="no ctx call"):
+            run(
+                "import contextlib, os",
+                "for fd in range(3, 20):",
+                f"    with contextlib.suppress(OSError): {forgery}",
+            )
