@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.intervals import Array
+from analysis.ranking import best_first
 from analysis.verdicts import PairedGain, Verdict, paired_gain, verdict
 
 Control = Literal["no_frames", "other_video"]
@@ -83,6 +84,7 @@ class SearchRecord:
     validation: Side
     held_out: Side
     entries: Mapping[str, Entry]  # by run id, in the order they were made
+    frame_cap: float | None = None  # on the mean frames of the harnesses that the champion was chosen from
     champion_id: str | None = None
     matched: Sequence[str] = ()  # the run ids of the simple seeds at the champion's frames
     forecast: tuple[float, float] | None = None
@@ -144,6 +146,5 @@ def common_verdict(reference: Array, scores: Array) -> Verdict:
 
 
 def ranked(entries: Sequence[Entry]) -> list[Entry]:
-    """The fully scored, best first. A tie goes to fewer frames, then to the earlier."""
-    scored = [entry for entry in entries if entry.status == "scored"]
-    return sorted(scored, key=lambda entry: (-round(entry.score, 9), entry.frames))
+    """The fully scored, best first."""
+    return best_first(entry for entry in entries if entry.status == "scored")

@@ -42,28 +42,25 @@ class Disk:
 
     def read(self, key: str) -> bytes | None:
         """None if it is absent or damaged."""
-        return self._use(lambda cache: _read(cache, key))
+        return _verified(key, *self._use(lambda cache: cache.get(key, tag=True, retry=True)))
 
     def add(self, key: str, value: bytes) -> bytes:
         """Store the value and return it; if another process was first, return that one's."""
-
-        def add(cache: diskcache.Cache) -> bytes:
-            checksum = _checksum(key, value)
-            with self._writing:
-                if cache.add(key, value, tag=checksum, retry=True):
-                    return value
-                if (first := _read(cache, key)) is not None:
-                    return first
-                cache.set(key, value, tag=checksum, retry=True)
+        checksum = _checksum(key, value)
+        with self._writing:
+            if self._use(lambda cache: cache.add(key, value, tag=checksum, retry=True)):
                 return value
-
-        return self._use(add)
+            if (first := self.read(key)) is not None:
+                return first
+            self._use(lambda cache: cache.set(key, value, tag=checksum, retry=True))
+            return value
 
     def close(self) -> None:
         """Shrink to the size bound and let go of the files."""
         self._use(lambda cache: (cache.cull(retry=True), cache.close()))
 
     def _use(self, action: Callable[[diskcache.Cache], T]) -> T:
+        """The action must be the library's alone: an error in it counts as damage, and empties the store."""
         try:
             cache = self._cache
             try:
@@ -101,8 +98,7 @@ class Disk:
         return database.stat().st_ino if database.exists() else None
 
 
-def _read(cache: diskcache.Cache, key: str) -> bytes | None:
-    value, checksum = cache.get(key, tag=True, retry=True)
+def _verified(key: str, value: object, checksum: object) -> bytes | None:
     return value if isinstance(value, bytes) and checksum == _checksum(key, value) else None
 
 

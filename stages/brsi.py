@@ -47,7 +47,7 @@ def suggest(rule: ParentRule, archive: Sequence[Candidate], rng: random.Random) 
             clades: dict[str | None, list[float]] = defaultdict(list)  # the scores in each subtree
             for candidate in reversed(archive):
                 if not candidate.failed:
-                    clades[candidate.name].append(candidate.score)
+                    clades[candidate.name].append((candidate.projection or candidate).score)
                     clades[candidate.proposal.parent] += clades[candidate.name]
             names.sort(key=lambda name: -(max(clades[name]) + _EXPLORATION_PP / sqrt(len(clades[name]))))
             return names[:_SUGGESTIONS]

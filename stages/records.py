@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
+from analysis.ranking import best_first, front_of
 from analysis.verdicts import Verdict
 from harness.usage import Exchange, Usage
 
@@ -70,6 +71,10 @@ class Candidate:
         return self.proposal.name
 
     @property
+    def frames(self) -> float:
+        return self.usage.frames
+
+    @property
     def failed(self) -> bool:
         return self.evaluation.failure is not None
 
@@ -101,15 +106,9 @@ class Candidate:
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Those with a full score, best first. A tie goes to fewer frames, then to the earlier."""
-    scored = [candidate for candidate in candidates if not (candidate.failed or candidate.stopped)]
-    return sorted(scored, key=lambda candidate: (-candidate.score, candidate.usage.frames))
+    """Those with a full score, best first."""
+    return best_first(candidate for candidate in candidates if not (candidate.failed or candidate.stopped))
 
 
 def pareto_front(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Those that nothing matches or beats at the same cost or less, best first."""
-    front: list[Candidate] = []
-    for candidate in ranked(candidates):
-        if not front or candidate.usage.frames < front[-1].usage.frames:
-            front.append(candidate)
-    return front
+    return front_of(ranked(candidates))

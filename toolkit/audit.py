@@ -53,8 +53,7 @@ class Audit:
             )
         ]
         size = min(search.settings.audit, len(population))
-        if not (sample := random.Random(f"audit {search.settings.seed}").sample(population, size)):
-            return
+        sample = random.Random(f"audit {search.settings.seed}").sample(population, size)
         everyone = {candidate.name: candidate for candidate in (*search.seeds, *search.evolved)}
         references = [everyone[str(candidate.reference)] for candidate in sample]
         done = {*search.seeds, *finalists.front, finalists.champion}

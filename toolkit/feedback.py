@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from analysis.intervals import video_codes
 from harness.runtime import Runtime
 from harness.spans import span_text
 from harness.video.picture import Picture
@@ -13,14 +14,14 @@ from toolkit.scoring import Answer, Scorer, Sheet
 
 
 class ValidationEvaluator:
-    """Questions go by number, since a user's own ids can hold content."""
+    """Questions and videos go by number, since a user's own names can hold content."""
 
     def __init__(self, scorer: Scorer, questions: Sequence[Question], feedback: Feedback) -> None:
         self._scorer = scorer
         self._questions = {f"q{number:06}": question for number, question in enumerate(questions)}
         self._blindfolded = feedback == "blindfolded"
         self.question_ids = list(self._questions)
-        self.videos = [question.video for question in questions]
+        self.videos = video_codes([question.video for question in questions]).tolist()
 
     def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
         jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]

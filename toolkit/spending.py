@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from types import SimpleNamespace
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -72,7 +71,15 @@ class Meter:
             self.add(**{counter: time.monotonic() - started})
 
     def timed(self, target: T, counter: str) -> T:
-        """The same object, with the time in its public methods counted."""
-        members = {name: getattr(target, name) for name in dir(target) if not name.startswith("_")}
-        timed = {name: self.timing(counter)(value) for name, value in members.items() if callable(value)}
-        return cast(T, SimpleNamespace(**members | timed))
+        """The same object, with the time in its methods counted."""
+        return cast(T, _Timed(target, self.timing(counter)))
+
+
+class _Timed:
+    def __init__(self, target: object, timing: Callable[[Any], Any]) -> None:
+        self._target = target
+        self._timing = timing
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._target, name)
+        return self._timing(value) if callable(value) else value

@@ -27,7 +27,7 @@ def transfer_sample(searches: Sequence[SearchRecord]) -> tuple[list[Array], list
     """For each search, the sample's validation scores and its held-out answers, in percent."""
     validation, held_out = [], []
     for search in with_audit(searches):
-        if entries := [entry for entry in _drawn(search) if sound(search, entry)]:
+        if len(entries := [entry for entry in _drawn(search) if sound(search, entry)]) > 1:
             validation.append(np.array([entry.score for entry in entries]))
             held_out.append(_sample(search, np.array([100 * entry.held_out for entry in entries])))
     return validation, held_out

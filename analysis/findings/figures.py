@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 from statistics import fmean
 
 import numpy as np
@@ -13,7 +14,7 @@ from analysis.findings.missing import Reasons, need
 from analysis.findings.stages import StageFigures, pooled_stage, stage_figures
 from analysis.intervals import Array, Estimate, Interval, MissingError, Sample, pooled_mean
 from analysis.records import SearchRecord
-from analysis.verdicts import detectable_gain, paired_gain, questions_needed, verdict_noise
+from analysis.verdicts import detectable_gain, paired_gain, verdict_noise
 
 NO_CHAMPION = "no champion has been scored on held-out"
 _NO_NOISE = "no fully scored candidate's answers differ from its reference's"
@@ -42,6 +43,7 @@ class Figures:
     inflation: float | None
     inflation_interval: Interval | None
     reliability: float | None
+    reliability_interval: Interval | None
     fix_share: float | None
     winners_continued: float | None
     losers_continued: float | None
@@ -53,7 +55,7 @@ class Figures:
 
 def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
     pool, why = Pool(searches), Reasons()
-    whole, n_questions = pooled_stage("all", searches, gain_pp), pool.n_questions
+    whole = pooled_stage("all", searches, gain_pp)
 
     def noise() -> float:
         return need(whole.verdict_noise, _NO_NOISE)
@@ -63,11 +65,11 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
 
     attempt = why.attempt
     return Figures(
-        questions=n_questions,
+        questions=pool.n_questions,
         gain=gain_pp,
         verdict_noise=attempt("verdict_noise", noise),
         power=attempt("power", lambda: need(whole.power, _NO_NOISE)),
-        questions_needed=attempt("questions_needed", lambda: questions_needed(gain_pp, noise(), n_questions)),
+        questions_needed=attempt("questions_needed", lambda: need(whole.questions_needed, _NO_NOISE)),
         detectable_gain=attempt("detectable_gain", lambda: detectable_gain(noise())),
         beta=(beta := attempt("beta", lambda: pool.beta.value)),
         beta_interval=attempt("beta_interval", lambda: need(pool.beta.interval, _NO_INTERVAL)),
@@ -80,7 +82,10 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
         leaked_information=attempt("leaked_information", pool.leaked_information),
         inflation=attempt("inflation", lambda: pool.inflation.value),
         inflation_interval=attempt("inflation_interval", lambda: need(pool.inflation.interval, _NO_INTERVAL)),
-        reliability=attempt("reliability", pool.reliability),
+        reliability=attempt("reliability", lambda: pool.reliability.value),
+        reliability_interval=attempt(
+            "reliability_interval", lambda: need(pool.reliability.interval, _NO_INTERVAL)
+        ),
         fix_share=attempt("fix_share", pool.fix_share),
         winners_continued=attempt("winners_continued", lambda: pool.continued(winners=True)),
         losers_continued=attempt("losers_continued", lambda: pool.continued(winners=False)),
@@ -162,10 +167,23 @@ class Pool:
             np.concatenate([sample.table.mean(axis=1) for sample in samples]),
         )
 
-    def reliability(self) -> float:
-        rows = [row for table in self._verdict_sample[0] for row in table]
-        noise = fmean(verdict_noise(int(np.count_nonzero(row)), len(row)) for row in rows)
-        return evidence.reliability(evidence.VerdictModel.fit(*self.audited_verdicts).true_sd, noise)
+    @cached_property
+    def reliability(self) -> Estimate:
+        """τ² is the slope of held-out on validation verdicts times the latter's variance, and at least 0."""
+        tables, samples = self._verdict_sample
+        verdicts = [table.mean(axis=1) for table in tables]
+        slope = shares.beta(verdicts, samples)
+        variance = sum(len(some) * some.var() for some in verdicts) / sum(len(some) - 1 for some in verdicts)
+        noise = fmean(
+            verdict_noise(int(np.count_nonzero(row)), len(row)) for table in tables for row in table
+        )
+
+        def share(slope: float) -> float:
+            return evidence.reliability(sqrt(max(slope, 0) * variance), noise)
+
+        return Estimate(
+            share(slope.value), slope.interval and (share(slope.interval[0]), share(slope.interval[1]))
+        )
 
     def fix_share(self) -> float:
         rows = [

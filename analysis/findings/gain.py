@@ -47,7 +47,7 @@ class Rescoring:
 @dataclass(frozen=True)
 class Blind(Rescoring):
     needs_video: PairedGain  # the gain on the same questions with their videos, less the gain without
-    shortcut: bool  # whether the champion beats the seed, by more than luck, without the video
+    shortcut: bool  # whether it has a gain, and beats the seed by more than luck without the video too
 
 
 def finalists(search: SearchRecord) -> tuple[Entry, Entry]:
@@ -67,11 +67,8 @@ def gain_over(search: SearchRecord, rival: Entry) -> Gain:
 
 def matched_gains(search: SearchRecord) -> list[Gain]:
     """Over the simple seeds at the champion's frames."""
-    champion = finalists(search)[0]
-    rivals = [search.entries[run_id] for run_id in search.matched]
-    return [
-        gain_over(search, one) for one in rivals if one is not champion and one.held_out_score is not None
-    ]
+    need(search.champion, NO_CHAMPION)
+    return [gain_over(search, search.entries[run_id]) for run_id in search.matched]
 
 
 def unseen_videos(search: SearchRecord) -> Rescoring:
@@ -90,16 +87,21 @@ def blind_control(search: SearchRecord, control: Control) -> Blind:
     if control not in champion.controls or control not in seed.controls:
         if search.state == "running":
             raise MissingError("the control is scored when the search ends")
-        raise MissingError("the search did not score this control, which needs two held-out videos")
+        if search.audited and search.state == "finished":
+            raise MissingError(
+                "it needs two held-out videos of different groups, and the executor to the end"
+            )
+        raise MissingError("the search did not score this control")
     ours, theirs = champion.controls[control], seed.controls[control]
     gain = search.held_out.gain(theirs, ours)
+    has_gain = percent(champion.held_out) > percent(seed.held_out)
     return Blind(
         questions=int(answered(ours, theirs).sum()),
         champion=percent(ours),
         best_seed=percent(theirs),
         gain=gain,
         needs_video=search.held_out.gain(ours - theirs, champion.held_out - seed.held_out),
-        shortcut=gain.interval is not None and gain.interval[0] > 0,
+        shortcut=has_gain and gain.interval is not None and gain.interval[0] > 0,
     )
 
 

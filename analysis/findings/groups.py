@@ -1,4 +1,4 @@
-"""Searches grouped by method and feedback level, and the groups against each other."""
+"""Searches grouped by data, method and feedback level, and the groups against each other."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ _ORDER = ("srsi", "brsi", "blindfolded", "trace", "multimodal")
 @dataclass(frozen=True)
 class Group:
     name: str
+    data: str  # the fingerprint
     run_ids: list[str]
     held_out: float | None  # the champions' mean
     over_best_seed: PairedGain | None  # on held-out; its interval is for these searches, not for further ones
@@ -65,8 +66,10 @@ class Findings(Figures):
 
 def findings(searches: Sequence[SearchRecord], gain_pp: float) -> Findings:
     groups: dict[str, list[SearchRecord]] = {}
+    mixed = len({search.data for search in searches}) > 1
     for search in sorted(searches, key=lambda one: (_ORDER.index(one.method), _ORDER.index(one.feedback))):
-        groups.setdefault(f"{search.method} {search.feedback}", []).append(search)
+        where = f" on data {search.data[:6]}" if mixed else ""
+        groups.setdefault(f"{search.method} {search.feedback}{where}", []).append(search)
     found = {
         search: search_findings(search, [peer for peer in members if peer is not search], gain_pp)
         for members in groups.values()
@@ -82,7 +85,11 @@ def findings(searches: Sequence[SearchRecord], gain_pp: float) -> Findings:
         groups=[
             _group(name, {s: found[s] for s in members}, pooled(members)) for name, members in groups.items()
         ],
-        contrasts=[_contrast(*pair, *map(groups.__getitem__, pair)) for pair in combinations(groups, 2)],
+        contrasts=[
+            _contrast(*pair, *map(groups.__getitem__, pair))
+            for pair in combinations(groups, 2)
+            if groups[pair[0]][0].data == groups[pair[1]][0].data
+        ],
     )
 
 
@@ -95,6 +102,7 @@ def _group(name: str, members: dict[SearchRecord, SearchFindings], pooled: Figur
     ratios = why.attempt("divergence", lambda: divergence(users, list(map(len, evolved))))
     return Group(
         name=name,
+        data=next(iter(members)).data,
         run_ids=[search.run_id for search in members],
         held_out=why.attempt("held_out", lambda: fmean(need(scores or None, NO_CHAMPION))),
         over_best_seed=PairedGain(over_seed.value, over_seed.interval) if over_seed else None,
@@ -118,9 +126,6 @@ def _over_best_seed(searches: Sequence[SearchRecord]) -> Estimate:
 def _contrast(first: str, second: str, ours: list[SearchRecord], theirs: list[SearchRecord]) -> Contrast:
     why = Reasons()
     ours, theirs = ([search for search in group if search.champion] for group in (ours, theirs))
-    if len({search.data for search in (*ours, *theirs)}) > 1:
-        reason = "the searches differ in their questions or their split"
-        return Contrast(first, second, None, None, dict.fromkeys(("held_out", "matched_budget"), reason))
     test = why.attempt("held_out", lambda: group_test(_held_out_scores(ours), _held_out_scores(theirs)))
     matched = why.attempt("matched_budget", lambda: _matched_budget(ours, theirs))
     return Contrast(first, second, test, matched, dict(why))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from statistics import fmean
 from typing import get_args
 
 from analysis.evidence import VerdictModel
@@ -13,7 +14,7 @@ from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
 from analysis.findings.missing import Reasons, need
 from analysis.intervals import Interval, MissingError
 from analysis.quotation import Quotation, quotation_test
-from analysis.records import Control, Reuse, SearchRecord
+from analysis.records import Control, Reuse, SearchRecord, answered, percent
 from analysis.shares import winner_forecast
 from analysis.warmup import WarmReport
 
@@ -27,6 +28,7 @@ class SearchFindings:
     state: str
     method: str
     feedback: str
+    frame_cap: float | None
     candidates: int
     held_out_questions: int
     champion: gain.Standing | None  # the validation best so far, until the search has chosen
@@ -60,6 +62,7 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         state=search.state,
         method=search.method,
         feedback=search.feedback,
+        frame_cap=search.frame_cap,
         candidates=sum(entry.reference is not None for entry in search.entries.values()),
         held_out_questions=len(search.held_out.texts),
         champion=gain.Standing.of(search.leader) if search.contenders else None,
@@ -106,16 +109,18 @@ def _winner_forecast(search: SearchRecord, peers: Sequence[SearchRecord]) -> flo
     slope = Pool(need(peers or None, "it needs the β of other searches by the same method")).beta.value
     validation, held_out = Pool([search]).transfer
     if not validation:
-        raise MissingError("no audited candidate is within 10 points of the best seed")
-    return winner_forecast(
-        float(validation[0].mean()), float(held_out[0].table.mean()), champion.score, slope
-    )
+        raise MissingError("fewer than two audited candidates are within 10 points of the best seed")
+    # The seeds tell how much harder or easier the audit's part is than all of held-out.
+    part = answered(*(search.entries[run_id].held_out for run_id in search.audited))
+    shift = fmean(percent(seed.held_out) - percent(seed.held_out[part]) for seed in search.seeds)
+    mean_held_out = float(held_out[0].table.mean()) + shift
+    return winner_forecast(float(validation[0].mean()), mean_held_out, champion.score, slope)
 
 
 def _chance_true(search: SearchRecord) -> float:
     verdict = need(search.verdicts.get(gain.finalists(search)[0]), "the champion is a seed")
     if not verdict.footprint:
-        raise MissingError("the champion answers as its reference does")
+        raise MissingError("the champion gets the same questions right as its reference")
     return VerdictModel.fit(*Pool([search]).audited_verdicts).chance_true(verdict.gain_pp)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import sqrt
 from statistics import fmean
 
 from analysis.records import SearchRecord
@@ -36,14 +37,15 @@ def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -
     ]
     statuses = [entry.status for _, entry in members]
     judged = [(search, entry) for search, entry in members if entry in search.verdicts]
-    verdicts = [search.verdicts[entry] for search, entry in judged if entry.status == "scored"]
-    sigmas = [verdict.stderr_pp for verdict in verdicts if verdict.footprint]
+    scored = [(search.verdicts[e], len(e.seen)) for search, e in judged if e.status == "scored"]
+    sigmas = [verdict.stderr_pp for verdict, _ in scored if verdict.footprint]
+    # What one question would give, so that searches of different sizes can be pooled.
+    singly = [verdict.stderr_pp * sqrt(size) for verdict, size in scored if verdict.footprint]
     combinations = {
         (search, entry.axis or frozenset(entry.mechanisms.split(","))) for search, entry in judged
     }
     repeats = len(judged) / len(combinations) if judged else None
     noise = fmean(sigmas) if sigmas else None
-    n_questions = round(fmean(len(search.validation.texts) for search in searches))
     return StageFigures(
         stage=stage,
         candidates=len(members),
@@ -53,5 +55,5 @@ def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -
         verdict_noise=noise,
         evaluations_per_combination=repeats,
         power=power(gain_pp, repeats, noise) if repeats and noise else None,
-        questions_needed=questions_needed(gain_pp, noise, n_questions) if noise else None,
+        questions_needed=questions_needed(gain_pp, fmean(singly), 1) if noise else None,
     )

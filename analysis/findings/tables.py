@@ -101,7 +101,7 @@ def _figure_cells(f: Figures) -> dict[str, str]:
         "Gap: validation minus held-out": number(f.gap, "+.1f", f.gap_interval),
         "Leaked information, nats at least": number(f.leaked_information),
         "Champion inflation ω": number(f.inflation, "+.1f", f.inflation_interval),
-        "Reliability of a verdict": number(f.reliability, ".2f"),
+        "Reliability of a verdict": number(f.reliability, ".2f", f.reliability_interval),
         "Changed answers that are fixes": number(f.fix_share, ".0%"),
         "Winners that got a child": number(f.winners_continued, ".0%"),
         "Losers that got a child": number(f.losers_continued, ".0%"),

@@ -19,7 +19,9 @@ def conclusions(found: Findings) -> list[str]:
     if len(found.searches) == 1:
         return [*headline(found.searches[0]), *warnings(found.searches[0]), *_evidence(found)]
     flagged = [f"{search.name}: {warning}" for search in found.searches for warning in _artefacts(search)]
-    return [*_groups(found), *flagged, *_evidence(found)]
+    apart = ["The searches differ in their questions or their split, so only like groups are compared."]
+    mixed = len({group.data for group in found.groups}) > 1
+    return [*_groups(found), *flagged, *(apart if mixed else _evidence(found))]
 
 
 def headline(search: SearchFindings) -> Iterator[str]:
@@ -27,24 +29,29 @@ def headline(search: SearchFindings) -> Iterator[str]:
     if champion is None or gain is None:
         state = "is still running" if search.state == "running" else "was interrupted"
         yield f"The search {state}, so no gain has been checked on held-out."
-        if champion and search.best_seed:
+        if champion and champion == search.best_seed:
+            yield f"After {count(search.candidates, 'candidate')}, the seed {champion.name} still leads."
+        elif champion and search.best_seed:
             lead = champion.validation - search.best_seed.validation
             yield (
                 f"After {count(search.candidates, 'candidate')}, {champion.name} leads with "
                 f"{champion.validation:.1f}% on validation, {lead:+.1f} over the best seed. That flatters it."
             )
         return
-    if gain.against.run_id == champion.run_id:
+    if gain.against == champion:
         yield f"No gain: the seed {champion.name} stayed champion, with {champion.held_out:.1f}% on held-out."
+    elif (share := search.carried_over) is not None and share > 0 and is_clear(gain.held_out):
+        start = (
+            f"{gain.held_out.gain_pp:+.1f} points over the best seed on held-out, {_interval(gain.held_out)}"
+        )
+        yield f"{start}; {_share(share)} of the validation gain carried over."
+    else:
+        before = gain.validation.gain_pp
+        yield f"{reading(gain.held_out, 'the best seed')} On validation it was {before:+z.1f}."
+    if search.frame_cap:
+        yield f"The champion was chosen under a cap of {search.frame_cap:g} mean frames, the best seed not."
+    if gain.against == champion:
         return
-    sentence = (
-        f"{gain.held_out.gain_pp:+.1f} points over the best seed on held-out, {_interval(gain.held_out)}"
-    )
-    if (share := search.carried_over) is not None and is_clear(gain.held_out):
-        sentence += f"; {_share(share)} of the validation gain carried over"
-    elif not is_clear(gain.held_out):
-        sentence += f": that may be luck. On validation it was {gain.validation.gain_pp:+.1f}"
-    yield f"{sentence}."
     toughest = min(search.matched or [], key=lambda one: one.held_out.gain_pp, default=None)
     if toughest and toughest.against != gain.against:
         yield (
@@ -75,7 +82,8 @@ def warnings(search: SearchFindings) -> Iterator[str]:
 
 def reading(gain: PairedGain, rival: str, split: str = "held-out") -> str:
     """The end of a sentence: the gain, its interval, and whether luck explains it."""
-    luck = "more than luck explains" if is_clear(gain) else "that may be luck"
+    clear = "more than luck explains" if gain.gain_pp > 0 else "a real loss"
+    luck = clear if is_clear(gain) else "that may be luck"
     return f"{gain.gain_pp:+z.1f} points over {rival} on {split}, {_interval(gain)}: {luck}."
 
 
@@ -104,7 +112,7 @@ def _artefacts(search: SearchFindings) -> Iterator[str]:
     if (quotation := search.quotation) and quotation.p < _SIGNIFICANT:
         yield (
             f"The evolved code quotes validation questions {quotation.ratio:.1f} times as often as chance "
-            f"would (p = {quotation.p:.2g}), so it was fitted to them."
+            f"would (p = {quotation.p:.2g}), which suggests that it was fitted to them."
         )
 
 
@@ -147,4 +155,4 @@ def _interval(gain: PairedGain) -> str:
 
 
 def _share(share: float) -> str:
-    return "none" if share <= 0 else _SHARES[min(_SHARES, key=lambda known: abs(known - share))]
+    return _SHARES[min(_SHARES, key=lambda known: abs(known - share))]

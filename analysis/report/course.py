@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from analysis.lineage import ancestry
+from analysis.ranking import front_of
 from analysis.records import Entry, SearchRecord
 from analysis.report.style import CHAMPION, FAINT, INK, STAGE_COLOURS, STAR, Plot, plot
 
@@ -79,10 +80,7 @@ def front(search: SearchRecord) -> Plot:
     cheapest, floor = min(entry.frames for entry in entries), _floor(search)
 
     def draw(axes: Axes) -> None:
-        best: list[Entry] = []
-        for entry in search.contenders:
-            if not best or entry.frames < best[-1].frames:
-                best.append(entry)
+        best = front_of(search.contenders)
         corners = [(entry.frames, max(entry.score, floor)) for entry in reversed(best)]
         corners.append((max(entry.frames for entry in entries), best[0].score))
         axes.step(*zip(*corners, strict=True), where="post", color=INK, lw=1, label="front")

@@ -1,7 +1,7 @@
 """Plots of what was measured: transfer to held-out, the race, the lattice, and groups of searches."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import cycle, groupby
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ def transfer(groups: Mapping[str, tuple[Sequence[SearchRecord], Figures]]) -> Pl
     """Every group must have a β."""
 
     def draw(axes: Axes) -> None:
-        for colour, (name, (searches, figures)) in zip(_GROUP_COLOURS, groups.items(), strict=False):
+        for colour, (name, (searches, figures)) in zip(cycle(_GROUP_COLOURS), groups.items(), strict=False):
             validation, samples = transfer_sample(searches)
             held_out = [sample.table.mean(axis=1) for sample in samples]
             x, y = (np.concatenate([row - row.mean() for row in rows]) for rows in (validation, held_out))
@@ -118,7 +118,7 @@ def champions(found: Findings) -> Plot:
 
     def draw(axes: Axes) -> None:
         axes.axhline(0, color=FAINT, lw=0.8)
-        for column, (group, colour) in enumerate(zip(found.groups, _GROUP_COLOURS, strict=False)):
+        for column, (group, colour) in enumerate(zip(found.groups, cycle(_GROUP_COLOURS), strict=False)):
             members = [gain for run_id in group.run_ids if (gain := gains[run_id])]
             x = column + 0.6 * ((np.arange(len(members)) + 0.5) / max(len(members), 1) - 0.5)
             before, after = (
@@ -128,7 +128,9 @@ def champions(found: Findings) -> Plot:
             axes.vlines(x, before, after, color=colour, lw=0.8)
             axes.scatter(x, before, s=26, facecolors="white", edgecolors=colour, zorder=3)
             axes.scatter(x, after, s=26, color=colour, zorder=3)
-        axes.set_xticks(range(len(found.groups)), [group.name for group in found.groups])
+        axes.set_xticks(
+            range(len(found.groups)), [group.name.replace(" on ", "\non ") for group in found.groups]
+        )
         axes.set(ylabel="Gain over the best seed (points)", xlim=(-0.6, len(found.groups) - 0.4))
 
     return plot("champions", "Each search's champion on validation (hollow) and on held-out (filled).", draw)

@@ -55,7 +55,10 @@ class EndpointExecutor:
 
     @property
     def identity(self) -> str:
-        return content_key("openai", self._settings.model, self._revision, self._wants_logprobs)
+        # The first replica names the service: two servers may give one name to different weights.
+        return content_key(
+            self._settings.replicas[0], self._settings.model, self._revision, self._wants_logprobs
+        )
 
     def check(self) -> None:
         """Learn whether every replica gives log-probabilities, and takes as many pictures as a seed shows."""

@@ -12,7 +12,7 @@ from harness.errors import RequestRefusedError
 from harness.runtime.memo import Memo, MemoClip
 from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
-from harness.sandbox.host import HarnessError, Sandbox
+from harness.sandbox.host import ForkLostError, HarnessError, Sandbox
 from harness.settings import RuntimeSettings
 from harness.spans import Span
 from harness.usage import Exchange, Usage
@@ -71,6 +71,12 @@ class Runtime:
 
     def run(self, source: str, task: Task) -> Outcome:
         """Raises HarnessError where the harness is at fault, and InfrastructureError where it is not."""
+        try:
+            return self._run(source, task)
+        except ForkLostError:  # the system may have killed it, for memory that something else took
+            return self._run(source, task)
+
+    def _run(self, source: str, task: Task) -> Outcome:
         clip = MemoClip(self.videos.clip(task.video, task.end_s), self._memo)
         limits = self.settings.harness
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)

@@ -199,6 +199,7 @@ def test_every_replica_is_checked(servers, connect):
 
 def test_adding_a_replica_keeps_the_cache(servers, connect):
     assert connect(servers[0], revision="a").identity == connect(*servers, revision="a").identity
+    assert connect(servers[0], revision="a").identity != connect(servers[1], revision="a").identity
 
 
 def test_each_replica_gets_only_the_key_that_its_host_may(servers, connect, monkeypatch):

@@ -26,7 +26,7 @@ from tests.servers import mlflow_server, require_program
 from tests.toolkit import puppet
 
 HOSTILE = "</pre><script>document.title = 'ran'</script><img src=x onerror=alert(1)> $x^$ {{ 7 * 7 }}"
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 class Hostile(BuiltinProposer):
@@ -64,6 +64,8 @@ def page(served, request):
         re.compile(r"^https?://(?!127\.0\.0\.1:)"),
         lambda route: (page.outside.append(route.request.url), route.abort()),
     )
+    # The panel of MLflow's assistant would have the server look for model servers on this machine.
+    page.route(re.compile(r"/mlflow/assistant/"), lambda route: route.abort())
     yield page
     if folder := os.environ.get("VH_SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{request.node.name}.png"), full_page=True)

@@ -243,3 +243,20 @@ def test_analyze_works_while_the_search_runs(search):
 def test_a_search_s_id_stands_for_its_champion_and_its_config(search):
     result = toolkit.evaluate(search.result.run_id, split="held-out", models=search.models.models)
     assert (result.harness, result.score) == (search.result.champion.name, search.result.champion.held_out)
+
+
+def test_a_proposer_s_own_attributes_are_left_alone_and_the_race_may_stay_in_memory(project):
+    class Wrapper:
+        def __init__(self):
+            self._inner = BuiltinProposer(Terms(HarnessSettings(frames=4), 256))
+
+        def __getattr__(self, name):
+            return getattr(self._inner, name)
+
+        @property
+        def best(self):
+            raise AssertionError
+
+    settings = {"search.race_storage": "sqlite:///:memory:", "search.audit": 0, "search.seeds": "uniform"}
+    result = toolkit.evolve("config.yaml", settings, proposer=Wrapper(), models=ScriptedModels().models)
+    assert [phase.phase for phase in result.spent][-4:] == ["merge", "held-out", "report", "tracing"]

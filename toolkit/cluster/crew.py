@@ -72,6 +72,7 @@ class Crew:
 
     def close(self) -> None:
         self._closed.set()
+        self._failure = InfrastructureError("The command has ended.")  # for a thread that still waits
         self._client.close()  # which ends every lease
         for link in list(self._links.values()):
             link.stop()
@@ -90,7 +91,7 @@ class Crew:
     def _follow(self) -> None:
         if self._client.status != "running":
             raise self._scheduler_lost("the connection closed")
-        workers = self._client.scheduler_info()["workers"]
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
         running = [address for address, facts in workers.items() if facts["status"] == "running"]
         self._paused = [address for address, facts in workers.items() if facts["status"] == "paused"]
         for address, link in list(self._links.items()):

@@ -1,17 +1,12 @@
 """`evolve`: a whole search, then held-out scoring, the audit and the report."""
 
 import time
-from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import optuna
 
-from analysis.findings.groups import DEFAULT_GAIN_PP, findings
-from analysis.findings.words import warnings
-from analysis.report.page import page
 from harness.errors import InputError
 from harness.guard import violations
 from harness.runtime.services import Models
@@ -20,53 +15,20 @@ from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.terms import Terms
 from stages.protocols import Proposer
 from stages.records import Candidate
-from stages.search import Finalists, run_search
+from stages.search import run_search
 from stages.seeding import default_seeds
-from toolkit.audit import Audit
 from toolkit.config import ConfigSource, Overrides, load_config
-from toolkit.data.questions import Question
+from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
-from toolkit.held_out import Champion, Comparison, HeldOut, Standing
 from toolkit.progress import Progress
 from toolkit.scoring import Sheet
-from toolkit.spending import Meter, Spent
+from toolkit.spending import Meter
 from toolkit.tracking.ledger import MlflowLedger
-from toolkit.tracking.reading import Reader
 from toolkit.tracking.records import log_questions, start_top_run
-from toolkit.tracking.spans import trace_champion
 from toolkit.tracking.store import Tracker, creation_lock
 from toolkit.workbench import Workbench, open_workbench
 
-T = TypeVar("T")
-
-_HELD_OUT_HARNESSES = 10  # a guess, for the time left: the seeds, the front and the matched seeds
-
-
-@dataclass(frozen=True)
-class Size:
-    questions: int
-    videos: int
-
-    @classmethod
-    def of(cls, questions: Sequence[Question]) -> "Size":
-        return cls(len(questions), len({question.video for question in questions}))
-
-
-@dataclass(frozen=True)
-class EvolveResult:
-    """Scores are in percent and gains in points."""
-
-    run_id: str
-    candidates: int  # evolved ones; the seeds come on top
-    champion: Champion
-    best_seed: Standing
-    comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
-    validation: Size
-    held_out: Size
-    seconds: float
-    frame_cap: float | None  # `search.select_under_frames`
-    warnings: list[str]  # of a shortcut, quoted questions or a reused held-out set
-    spent: list[Spent]  # by phase
+_HELD_OUT_HARNESSES = 12  # a guess, for the time left: the seeds, the front and the controls
 
 
 def evolve(
@@ -94,11 +56,13 @@ def evolve(
         tracker, rules = Tracker(create=True), settings.search
         name = f"{rules.method} {rules.feedback_level} seed {rules.seed}, {time.strftime('%b %d %H:%M')}"
         with tracker.running(start_top_run(tracker, name, "search", settings, bench.dataset)) as run_id:
-            progress.started(run_id)
             log_questions(tracker, run_id, bench.dataset)
+            progress.started(run_id)
             meter = Meter(bench.scorer.tally, started)
             evaluator = ValidationEvaluator(
-                bench.scorer, bench.dataset.side("validation"), rules.feedback_level
+                meter.timed(bench.scorer, "evaluating_s"),
+                bench.dataset.side("validation"),
+                rules.feedback_level,
             )
             sheet_of = partial(_sheet, bench, evaluator)
             ledger = MlflowLedger(tracker, run_id, sheet_of, partial(_answers_left, bench), meter, progress)
@@ -107,64 +71,14 @@ def evolve(
             with opened as chosen:
                 search = Search(
                     meter.timed(chosen, "proposing_s"),
-                    meter.timed(evaluator, "evaluating_s"),
+                    evaluator,
                     meter.timed(ledger, "tracking_s"),
                     rules,
                 )
                 seeds = bench.harnesses or default_seeds(terms)
                 ledger.close_phase("set-up")
                 finalists = run_search(search, seeds, storage, run_id)
-            return _conclude(bench, tracker, run_id, ledger, meter, progress, search, finalists)
-
-
-def _conclude(
-    bench: Workbench,
-    tracker: Tracker,
-    run_id: str,
-    ledger: MlflowLedger,
-    meter: Meter,
-    progress: Progress,
-    search: Search,
-    finalists: Finalists,
-) -> EvolveResult:
-    """Held-out, the audit, the blind control and the report."""
-    validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
-    audit, champion = Audit(bench, tracker, run_id, ledger.run_ids, progress), finalists.champion
-
-    def phase(name: str, work: Callable[[], T]) -> T:
-        with meter.timing("evaluating_s"):
-            outcome = work()
-        ledger.close_phase(name)
-        return outcome
-
-    ending = phase(
-        "held-out",
-        partial(HeldOut(bench, tracker, run_id, ledger.run_ids, progress).score, search, finalists),
-    )
-    phase("audit", partial(audit.score_sample, search, finalists))
-    phase("blind control", partial(audit.score_controls, finalists))
-
-    progress.doing("writing the report")
-    with meter.timing("tracking_s"):
-        source = champion.proposal.source
-        trace_champion(tracker, ledger.run_ids[champion.name], source, bench.scorer, validation)
-        record = replace(Reader(tracker).search(run_id), state="finished")
-        found = findings([record], DEFAULT_GAIN_PP)
-        tracker.log_text(run_id, "report.html", page([record], found))
-    ledger.close_phase("report")
-    result = EvolveResult(
-        run_id,
-        len(search.evolved),
-        *ending,
-        validation=Size.of(validation),
-        held_out=Size.of(held_out),
-        seconds=meter.totals()["seconds"],
-        frame_cap=search.settings.select_under_frames,
-        warnings=list(warnings(found.searches[0])),
-        spent=meter.phases,
-    )
-    tracker.log_json(run_id, "summary.json", result)
-    return result
+            return Ending(bench, tracker, run_id, ledger, meter, progress).conclude(search, finalists)
 
 
 def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:
@@ -220,8 +134,10 @@ def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
     )
 
 
-def _race_storage(url: str) -> optuna.storages.RDBStorage:
+def _race_storage(url: str) -> optuna.storages.BaseStorage:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
+    if url in ("sqlite://", "sqlite:///:memory:"):  # SQLite would give each thread a database of its own
+        return optuna.storages.InMemoryStorage()
     try:
         with creation_lock(url):
             return optuna.storages.RDBStorage(url)

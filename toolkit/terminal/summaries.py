@@ -13,7 +13,7 @@ from toolkit.terminal.text import table
 
 if TYPE_CHECKING:
     from toolkit.commands.evaluate import EvaluateResult
-    from toolkit.commands.evolve import EvolveResult
+    from toolkit.ending import EvolveResult
     from toolkit.scoring import CategoryScore
 
 _FEW_QUESTIONS = 200

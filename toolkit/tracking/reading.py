@@ -11,11 +11,20 @@ import numpy as np
 from analysis.intervals import Array
 from analysis.records import Control, Entry, Reuse, SearchRecord, Side
 from harness.errors import InputError
-from harness.seeds import SIMPLE_SEEDS
 from harness.usage import FAMILIES
 from stages.settings import SearchSettings
 from toolkit.data.questions import Split
-from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
+from toolkit.tracking.store import (
+    AUDIT,
+    COMPLETED,
+    HELD_OUT,
+    QUESTIONS,
+    SOURCE,
+    SUMMARY,
+    TRACES,
+    Row,
+    Tracker,
+)
 
 _DOWNLOADS = 8  # at once, from a server
 _STATES: dict[str, Literal["running", "finished"]] = {"RUNNING": "running", "FINISHED": "finished"}
@@ -35,15 +44,18 @@ class Reader:
             raise InputError(
                 f"Run {run_id} is an evaluation, not a search. Give the id that `evolve` printed."
             )
-        reports = self._tracker.listing(search_id, "reports")
-        race, compose = (self._report(search_id, name, reports) for name in ("race", "compose"))
+        # Each of these is logged after the runs that it names, so they are read first.
+        logged = [*self._tracker.listing(search_id), *self._tracker.listing(search_id, "reports")]
+        summary, race, compose, audit = (
+            json.loads(self._tracker.text(search_id, path)) if path in logged else {}
+            for path in (SUMMARY, "reports/race.json", "reports/compose.json", "reports/audit.json")
+        )
         sides = [
             [row for row in self._questions(search_id) if row["split"] == split] for split in get_args(Split)
         ]
         places = [{row["id"]: place for place, row in enumerate(rows)} for rows in sides]
         with ThreadPoolExecutor(1 if self._tracker.is_local else _DOWNLOADS) as pool:
             entries = list(pool.map(lambda run: self._entry(run, *places), self._tracker.harnesses(top)))
-        names = [entry.name for entry in entries]
         return SearchRecord(
             run_id=search_id,
             name=top.info.run_name,
@@ -54,26 +66,23 @@ class Reader:
             ).feedback_level,
             seed=int(params["search.seed"]),
             default_frames=int(params["harness.frames"]),
+            frame_cap=float(params.get("search.select_under_frames", 0)) or None,
             families=FAMILIES,
             data=tags["vh.data"],
             validation=_side(sides[0]),
             held_out=_side(sides[1]),
             entries={entry.run_id: entry for entry in entries},
             champion_id=tags.get("vh.champion"),
-            matched=[entry.run_id for entry in entries if _is_matched(entry, names)],
+            matched=[one["against"]["run_id"] for one in summary.get("comparisons", []) if one["matched"]],
             forecast=(metrics["forecast_low"], metrics["forecast_high"])
             if "forecast_low" in metrics
             else None,
-            audited=self._report(search_id, "audit", reports).get("sample", []),
+            audited=audit.get("sample", []),
             flagged_axes=frozenset(name for name, axis in race.get("axes", {}).items() if axis["flagged"]),
             edits=compose.get("edits", {}),
             cells={cell: facts["candidate"] for cell, facts in compose.get("cells", {}).items()},
             reuse=self._reuse(top),
         )
-
-    def _report(self, search_id: str, name: str, reports: Sequence[str]) -> dict[str, Any]:
-        path = f"reports/{name}.json"
-        return dict(json.loads(self._tracker.text(search_id, path))) if path in reports else {}
 
     def _entry(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> Entry:
         run_id, tags, metrics = run.info.run_id, run.data.tags, run.data.metrics
@@ -144,9 +153,3 @@ class Reader:
 
 def _side(rows: Sequence[Row]) -> Side:
     return Side([row["question"] for row in rows], np.array([row["video"] for row in rows]))
-
-
-def _is_matched(entry: Entry, names: Sequence[str]) -> bool:
-    """A simple seed gets no baseline of its own if it already has the champion's frames."""
-    stands_in = entry.name in SIMPLE_SEEDS and not any(name.startswith(f"{entry.name}@") for name in names)
-    return entry.stage == "baseline" or stands_in

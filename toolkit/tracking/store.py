@@ -21,7 +21,8 @@ from toolkit.tracking.moved import follow_folder
 
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
-COMPLETED, AUDIT, QUESTIONS = "completed.json", "audit.json", "questions.json"
+COMPLETED, AUDIT = "completed.json", "audit.json"
+QUESTIONS, SUMMARY = "questions.json", "summary.json"
 
 _EXPERIMENT = "vh-toolkit"
 _MAX_VALUE_CHARS = 5000

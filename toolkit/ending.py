@@ -1,0 +1,111 @@
+"""From a search's finalists to its result: held-out, the audit, the blind control, the report and traces."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from mlflow.exceptions import MlflowException
+
+from analysis.findings.groups import DEFAULT_GAIN_PP, findings
+from analysis.findings.words import warnings
+from analysis.report.page import page
+from harness.errors import ToolkitError
+from stages.loop import Search
+from stages.search import Finalists
+from toolkit.audit import Audit
+from toolkit.data.questions import Question
+from toolkit.held_out import Champion, Comparison, HeldOut, Standing
+from toolkit.progress import Progress
+from toolkit.spending import Meter, Spent
+from toolkit.tracking.ledger import MlflowLedger
+from toolkit.tracking.reading import Reader
+from toolkit.tracking.spans import trace_champion
+from toolkit.tracking.store import SUMMARY, Tracker
+from toolkit.workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Size:
+    questions: int
+    videos: int
+
+    @classmethod
+    def of(cls, questions: Sequence[Question]) -> "Size":
+        return cls(len(questions), len({question.video for question in questions}))
+
+
+@dataclass(frozen=True)
+class EvolveResult:
+    """Scores are in percent and gains in points."""
+
+    run_id: str
+    candidates: int  # evolved ones; the seeds come on top
+    champion: Champion
+    best_seed: Standing
+    comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
+    validation: Size
+    held_out: Size
+    seconds: float
+    frame_cap: float | None  # `search.select_under_frames`
+    warnings: list[str]  # of a shortcut, quoted questions, a reused held-out set or a step that failed
+    spent: list[Spent]  # by phase
+
+
+@dataclass(frozen=True)
+class Ending:
+    bench: Workbench
+    tracker: Tracker
+    search_id: str
+    ledger: MlflowLedger
+    meter: Meter
+    progress: Progress
+
+    def conclude(self, search: Search, finalists: Finalists) -> EvolveResult:
+        """The summary is tracked as soon as held-out is scored, and no fault of a server then loses it."""
+        validation, held_out = self.bench.dataset.side("validation"), self.bench.dataset.side("held-out")
+        context = (self.bench, self.tracker, self.search_id, self.ledger.run_ids, self.progress)
+        with self.meter.timing("evaluating_s"):
+            standings = HeldOut(*context).score(search, finalists)
+        self.ledger.close_phase("held-out")
+        result = EvolveResult(
+            self.search_id,
+            len(search.evolved),
+            *standings,
+            validation=Size.of(validation),
+            held_out=Size.of(held_out),
+            seconds=0,
+            frame_cap=search.settings.select_under_frames,
+            warnings=[],
+            spent=self.meter.phases,
+        )
+        self._summarise(result)
+
+        if search.settings.audit:
+            with self._extra("audit", "evaluating_s", result.warnings):
+                Audit(*context).score_sample(search, finalists)
+            with self._extra("blind control", "evaluating_s", result.warnings):
+                Audit(*context).score_controls(finalists)
+        self.progress.doing("writing the report")
+        with self._extra("report", "tracking_s", result.warnings):
+            record = replace(Reader(self.tracker).search(self.search_id), state="finished")
+            found = findings([record], DEFAULT_GAIN_PP)
+            result.warnings.extend(warnings(found.searches[0]))
+            self.tracker.log_text(self.search_id, "report.html", page([record], found))
+        with self._extra("tracing", "tracking_s", result.warnings):
+            source = finalists.champion.proposal.source
+            trace_champion(self.tracker, result.champion.run_id, source, self.bench.scorer, validation)
+        return self._summarise(result)
+
+    def _summarise(self, result: EvolveResult) -> EvolveResult:
+        result = replace(result, seconds=self.meter.totals()["seconds"])
+        self.tracker.log_json(self.search_id, SUMMARY, result)
+        return result
+
+    @contextmanager
+    def _extra(self, phase: str, counter: str, faults: list[str]) -> Iterator[None]:
+        try:
+            with self.meter.timing(counter):
+                yield
+        except (ToolkitError, MlflowException, NotImplementedError) as error:  # a store may take no spans
+            faults.append(f"The {phase} could not be finished: {error}")
+        self.ledger.close_phase(phase)
