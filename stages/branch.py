@@ -49,7 +49,7 @@ class Branch:
             study_name=f"{search_id}/{self.name}",
             direction="maximize",
             pruner=BranchPruner(search.settings.stop_alpha),
-            sampler=optuna.samplers.RandomSampler(),  # never asked: the proposer makes the trials
+            sampler=optuna.samplers.RandomSampler(),  # it has no choice: the proposer makes the trials
         )
         self._study.set_user_attr("backbone", pool[0].name)
 
@@ -95,6 +95,7 @@ class Branch:
         )
 
     def _close(self, trial: optuna.Trial, candidate: Candidate) -> None:
+        trial.suggest_categorical("axis", [self.name])  # optuna-dashboard wants a parameter
         trial.set_user_attr("candidate", candidate.name)
         trial.set_user_attr("stage", candidate.stage)
         trial.set_user_attr("parent", candidate.proposal.parent)

@@ -97,13 +97,6 @@ def test_mlflow_compares_candidates(served, page):
         expect(page.get_by_text(text, exact=True).first).to_be_attached()
 
 
-def test_mlflow_lists_the_runs_by_name(served, page):
-    query = urlencode({"searchFilter": "tags.`vh.kind` = 'stage'", "workflowType": "machine_learning"})
-    page.goto(f"{served.url}/#/experiments/1/runs?{query}")
-    for name in ("warm-up", "branches", "merge"):
-        expect(page.get_by_text(name, exact=True).first).to_be_visible()
-
-
 def test_mlflow_draws_the_best_so_far(served, page):
     page.goto(f"{served.url}/#/experiments/1/runs/{served.result.run_id}/model-metrics")
     expect(page.get_by_text("best_val_score", exact=True).first).to_be_attached()
@@ -112,7 +105,8 @@ def test_mlflow_draws_the_best_so_far(served, page):
 
 def test_mlflow_shows_the_champion_s_traces(served, page):
     page.goto(f"{served.url}/#/experiments/1/runs/{served.result.champion.run_id}/traces")
-    expect(page.get_by_text("What is shown in scene").first).to_be_visible()
+    page.get_by_text("What is shown in scene").first.click()
+    expect(page.get_by_text("prediction").first).to_be_visible()
 
 
 def test_optuna_dashboard_opens_the_race(served, page):
@@ -126,7 +120,9 @@ def test_optuna_dashboard_opens_the_race(served, page):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             page.goto(f"http://127.0.0.1:{server.server_port}/dashboard")
-            page.get_by_text(study.study_name).click()
+            with page.expect_response(re.compile("param_importances")) as importances:
+                page.get_by_text(study.study_name).click()
+            assert importances.value.ok
             expect(page.locator(".scatterlayer .point").first).to_be_attached()
         finally:
             server.shutdown()

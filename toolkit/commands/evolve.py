@@ -54,7 +54,7 @@ def evolve(
         _check(bench, own_proposer=proposer is not None)
         storage = _race_storage(settings.search.race_storage)
         tracker, rules = Tracker(create=True), settings.search
-        name = f"{rules.method} {rules.feedback_level} seed {rules.seed}, {time.strftime('%b %d %H:%M')}"
+        name = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
         with tracker.running(start_top_run(tracker, name, "search", settings, bench.dataset)) as run_id:
             log_questions(tracker, run_id, bench.dataset)
             progress.started(run_id)
