@@ -16,7 +16,7 @@ quickstart: setup
 	$(BIN)/vh-toolkit evolve
 
 test: setup
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

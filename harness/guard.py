@@ -6,9 +6,11 @@ catch everything; the sandbox is what makes files, sockets and keys unreachable.
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
 from harness.context import Context, Memory, Tools
 from harness.sandbox.wire import ALLOWED_MODULES
+from harness.syntax import parse_source
 
 MAX_SOURCE_CHARS = 100_000
 MAX_STRING_CHARS = 4_000
@@ -32,10 +34,15 @@ _INTERFACE = {
 
 def violations(source: str) -> list[str]:
     """Why the source may not run, a line each; empty if it may."""
+    return list(_violations(source))
+
+
+@lru_cache(maxsize=256)  # a source is checked again for each part of the questions
+def _violations(source: str) -> list[str]:
     if len(source) > MAX_SOURCE_CHARS:
         return [f"the file is over {MAX_SOURCE_CHARS:,} characters; a harness is a short program"]
     try:
-        tree = ast.parse(source)
+        tree = parse_source(source)
     except SyntaxError as error:
         return [f"line {error.lineno or 1}: not valid Python: {error.msg}"]
     except (ValueError, RecursionError, MemoryError):

@@ -8,6 +8,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
+from harness.syntax import parse_source
+
 _DEFINITION = re.compile(r"(?:def|class) (\w+)")
 _BRANCHES = (
     ast.If,
@@ -48,7 +50,7 @@ def merge(base: str, edited: Sequence[str]) -> str | None:
 def _definitions(source: str) -> dict[str, str]:
     """The code of each name that the module or one of its classes binds."""
     try:
-        statements = list(ast.parse(source).body)
+        statements = list(parse_source(source).body)
     except SyntaxError:
         return {}
     statements += [inner for outer in statements if isinstance(outer, ast.ClassDef) for inner in outer.body]
@@ -83,7 +85,7 @@ def restructures(base: str, edited: str) -> bool:
 def _complexity(source: str) -> Counter[str]:
     return Counter(
         "branches" if isinstance(node, _BRANCHES) else "constants" if isinstance(node, ast.Constant) else ""
-        for node in ast.walk(ast.parse(source))
+        for node in ast.walk(parse_source(source))
     )
 
 

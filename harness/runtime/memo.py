@@ -26,8 +26,10 @@ class Memo:
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
-            value: T | None = self._values.get(key)
-        if value is None and _size(value := compute()) <= _MEMO_BYTES:
+            known: T | None = self._values.get(key)
+        if known is not None:
+            return known
+        if _size(value := compute()) <= _MEMO_BYTES:
             with self._lock:
                 value = self._values.setdefault(key, value)
         return value

@@ -1,9 +1,13 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.guard import violations
 from harness.seeds import SEEDS, seed_source
+from harness.syntax import parse_source
 from tests.support import harness
 
 
@@ -53,3 +57,23 @@ def test_a_file_holds_exactly_one_harness():
 @given(st.text())
 def test_any_text_gets_a_reason_and_no_exception(text):
     assert violations(text)
+
+
+def test_threads_may_parse_while_finalisers_run():
+    class Litter:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(0.0001)  # lets another thread in, in the middle of a parse
+
+    def parse_at(depth):
+        if depth:
+            return parse_at(depth - 1)
+        for _ in range(30):
+            Litter()
+            tree = parse_source("x = [(1, 2)]\n" * 300)
+        return len(tree.body)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(parse_at, (0, 10, 20))) == [300] * 3

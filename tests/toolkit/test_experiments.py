@@ -134,7 +134,9 @@ def test_grounding_is_scored_by_iou_with_its_own_defaults(moments):
 
 
 def test_a_search_on_grounding(moments):
-    result = toolkit.evolve("default", {**moments, "harness.frames": 8}, models=Timekeeper().models)
+    result = toolkit.evolve(
+        "default", {**moments, "harness.frames": 8, "search.stop_alpha": None}, models=Timekeeper().models
+    )
     runs = candidates(result.run_id)
     assert {run.data.tags["vh.status"] for run in runs} == {"scored"}
     assert 50 < result.champion.held_out <= 100

@@ -46,10 +46,12 @@ class Reader:
             )
         # Each of these is logged after the runs that it names, so they are read first.
         logged = [*self._tracker.listing(search_id), *self._tracker.listing(search_id, "reports")]
-        summary, race, compose, audit = (
-            json.loads(self._tracker.text(search_id, path)) if path in logged else {}
-            for path in (SUMMARY, "reports/race.json", "reports/compose.json", "reports/audit.json")
-        )
+
+        def read(path: str) -> Any:
+            return json.loads(self._tracker.text(search_id, path)) if path in logged else {}
+
+        summary = read(SUMMARY)
+        race, compose, audit = (read(f"reports/{name}.json") for name in ("race", "compose", "audit"))
         sides = [
             [row for row in self._questions(search_id) if row["split"] == split] for split in get_args(Split)
         ]

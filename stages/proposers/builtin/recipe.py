@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from harness.syntax import parse_source
 from harness.usage import Usage
 from stages.proposers.builtin import mechanisms  # noqa: F401  (fills the register)
 from stages.proposers.builtin.library import MECHANISMS, Mechanism, Step, Value
@@ -105,7 +106,7 @@ class Recipe:
 def parse(source: str) -> Recipe | None:
     """The recipe of source that was written from one, or merged from such; None for other source."""
     count, parts = None, []
-    answer = (node for node in ast.walk(ast.parse(source)) if getattr(node, "name", None) == "answer")
+    answer = (node for node in ast.walk(parse_source(source)) if getattr(node, "name", None) == "answer")
     for statement in getattr(next(answer, None), "body", []):
         match statement:
             case ast.Assign(targets=[ast.Name(id="count")], value=ast.Constant(value=int(number))):

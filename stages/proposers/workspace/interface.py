@@ -9,6 +9,7 @@ from functools import cache
 
 import harness
 from harness.context import Context, Memory, Tools
+from harness.syntax import parse_source
 
 
 @cache
@@ -27,7 +28,7 @@ def interface() -> str:
 
 def _stub(owner: type) -> Iterator[str]:
     lines = inspect.getsource(owner).splitlines()
-    definition = ast.parse("\n".join(lines)).body[0]
+    definition = parse_source("\n".join(lines)).body[0]
     assert isinstance(definition, ast.ClassDef)
     yield from lines[: definition.lineno]
     for node in definition.body:

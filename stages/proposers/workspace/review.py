@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from harness.guard import violations
+from harness.syntax import parse_source
 from harness.usage import Usage
 from stages.proposers.terms import Terms
 from stages.proposers.workspace.files import WorkError
@@ -77,7 +78,7 @@ def _parent(proposal: Proposal, brief: Brief, slot: Slot) -> Candidate:
 def _shape(source: str, *, constants: bool = True) -> str:
     """The code without comments, docstrings, layout and the names of classes; on request, without values."""
     try:
-        tree = ast.parse(source)
+        tree = parse_source(source)
         for node in ast.walk(tree):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
                 del node.body[0]
