@@ -7,11 +7,36 @@ from harness.errors import InputError, ToolkitError
 
 if TYPE_CHECKING:
     from toolkit.commands.analyze import analyze
+    from toolkit.commands.ask import ask
+    from toolkit.commands.cache import cache
+    from toolkit.commands.check import check
     from toolkit.commands.compare import compare
     from toolkit.commands.evaluate import evaluate
     from toolkit.commands.evolve import evolve
+    from toolkit.commands.export import export
+    from toolkit.commands.init import init
+    from toolkit.commands.predict import predict
+    from toolkit.commands.runs import runs
+    from toolkit.commands.show import show
+    from toolkit.commands.ui import ui
 
-__all__ = ["InputError", "ToolkitError", "analyze", "compare", "evaluate", "evolve"]
+__all__ = [
+    "InputError",
+    "ToolkitError",
+    "analyze",
+    "ask",
+    "cache",
+    "check",
+    "compare",
+    "evaluate",
+    "evolve",
+    "export",
+    "init",
+    "predict",
+    "runs",
+    "show",
+    "ui",
+]
 
 
 def __getattr__(name: str) -> Any:

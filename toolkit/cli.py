@@ -3,9 +3,10 @@
 import dataclasses
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -96,6 +97,162 @@ def compare(
     )
 
 
+@main.command()
+@_config("quickstart")
+@_overrides
+@_json
+def check(config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
+    """Try the data, the models and the sandbox, and estimate a search."""
+    _run(lambda progress: toolkit.check(config or "quickstart", overrides, progress=progress), as_json)
+
+
+@main.command()
+@click.argument("folder", default=".")
+@_json
+def init(folder: str, as_json: bool) -> None:
+    """Write a commented config.yaml for the data in FOLDER."""
+    _run(lambda _: toolkit.init(folder), as_json)
+
+
+@main.command()
+@_json
+def runs(as_json: bool) -> None:
+    """List the searches, the newest first."""
+    _run(lambda _: toolkit.runs(), as_json)
+
+
+@main.command()
+@click.option(
+    "--run-id", required=True, metavar="ID", help="A search or a candidate: an id, a prefix or latest."
+)
+@click.option("-o", "--output", default="champion.py", show_default=True, metavar="FILE.py")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@_json
+def export(run_id: str, output: str, force: bool, as_json: bool) -> None:
+    """Write a champion to a file, with its scores and settings."""
+    _run(lambda _: toolkit.export(run_id, output, force=force), as_json)
+
+
+@main.command()
+@click.argument("harness")
+@click.argument("video")
+@click.argument("question")
+@click.option(
+    "--option", "options", multiple=True, metavar="TEXT", help="Repeats. With none, a span is found."
+)
+@_config("an exported file's or a run's own, else quickstart")
+@_overrides
+@_json
+def ask(
+    harness: str,
+    video: str,
+    question: str,
+    options: tuple[str, ...],
+    config: tuple[str, ...],
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Answer a QUESTION about a VIDEO with HARNESS."""
+    _run(
+        lambda progress: toolkit.ask(
+            harness, video, question, options, config or None, overrides, progress=progress
+        ),
+        as_json,
+    )
+
+
+@main.command()
+@click.argument("harness")
+@click.argument("table")
+@click.option("-o", "--output", metavar="FILE", help="Write the answers to this .csv or .jsonl file.")
+@_config("an exported file's or a run's own, else quickstart")
+@_overrides
+@_json
+def predict(
+    harness: str,
+    table: str,
+    output: str | None,
+    config: tuple[str, ...],
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Answer a TABLE of unlabelled questions with HARNESS."""
+    _run(
+        lambda progress: toolkit.predict(
+            harness, table, config or None, overrides, output=output, progress=progress
+        ),
+        as_json,
+    )
+
+
+@main.command()
+@click.argument("run_id")
+@click.argument("question_id")
+@click.option("--page", metavar="FILE.html", help="Also write it here, with the pictures.")
+@_config("the run's own")
+@_overrides
+@_json
+def show(
+    run_id: str,
+    question_id: str,
+    page: str | None,
+    config: tuple[str, ...],
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Show the frames, prompts, replies and gold behind one answer."""
+    _run(
+        lambda progress: toolkit.show(
+            run_id, question_id, config or None, overrides, page=page, progress=progress
+        ),
+        as_json,
+    )
+
+
+@main.command()
+@click.option("--port", default=5000, show_default=True, help="On 127.0.0.1; 0 takes any free one.")
+@click.option("--browser/--no-browser", default=True, help="Open it, if this is a terminal.")
+@_json
+def ui(port: int, browser: bool, as_json: bool) -> None:
+    """Serve MLflow's pages on this machine, until Ctrl-C."""
+
+    def start(_: object) -> object:
+        server = stack.enter_context(toolkit.ui(port))
+        if browser and sys.stdout.isatty():
+            click.launch(server.url)
+        return server
+
+    for number in (signal.SIGTERM, signal.SIGHUP):  # the server must not outlive the command
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        _run(start, as_json)
+        signal.pause()
+
+
+@main.command()
+@click.option("--prune", is_flag=True, help="Drop frames, features and signals, the oldest first.")
+@click.option("--keep-gb", default=0.0, show_default=True, help="How much of each store --prune keeps.")
+@click.option("--replies", is_flag=True, help="Prune the model's replies too, which were paid for.")
+@_config("default")
+@_overrides
+@_json
+def cache(
+    prune: bool,
+    keep_gb: float,
+    replies: bool,
+    config: tuple[str, ...],
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Show what the caches hold, or prune them."""
+    _run(
+        lambda _: toolkit.cache(
+            config or "default", overrides, prune=prune, keep_gb=keep_gb, replies=replies
+        ),
+        as_json,
+    )
+
+
 def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     from toolkit.terminal.live import LiveProgress
 
@@ -116,9 +273,9 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), allow_nan=False))
     else:
-        from toolkit.terminal.show import show
+        from toolkit.terminal import show as views
 
-        show(result)
+        views.show(result)
 
 
 def _is_mlflow_s(error: Exception) -> bool:

@@ -22,14 +22,15 @@ _GUARDED = {"end": "end", "cutoff": "end", "realtime": "end", "split": "split", 
 
 
 def read_table(
-    path: Path, videos: Path, *, validation: float, split_seed: int
+    path: Path, videos: Path, *, validation: float, split_seed: int, labelled: bool = True
 ) -> tuple[list[Question], list[str]]:
     """The good rows, and a message for each problem in the others.
 
     Relative video names start at `videos`; the files must exist but are not opened. `validation` is the
-    share of groups drawn for that side. Raises InputError if the file as a whole cannot be read.
+    share of groups drawn for that side. Unless `labelled`, gold and splits are ignored, and a row without
+    options asks for a span. Raises InputError if the file as a whole cannot be read.
     """
-    table = _Table(path.name, videos, validation, split_seed)
+    table = _Table(path.name, videos, validation, split_seed, labelled)
     for record in read_records(path):
         table.add(record)
     questions = [question for question in table.of_one_kind() if table.keeps_together(question)]
@@ -41,7 +42,8 @@ def read_table(
 class _Table:
     """The questions read so far, and what later rows are checked against."""
 
-    def __init__(self, name: str, videos: Path, validation: float, split_seed: int) -> None:
+    def __init__(self, name: str, videos: Path, validation: float, split_seed: int, labelled: bool) -> None:
+        self.labelled = labelled
         self.name, self.videos, self.validation, self.split_seed = name, videos, validation, split_seed
         self.questions: list[Question] = []
         self.problems: list[str] = []
@@ -59,12 +61,12 @@ class _Table:
         given_id = read(self._id, record.place, otherwise="")
         video, path = read(self._video, otherwise=("", self.videos))
         text, category, group = read.required("question"), read.text("category"), read.text("group")
-        side = read(cells.split, otherwise=None)
+        side = read(cells.split, otherwise=None) if self.labelled else None
         end_s = read(cells.end_s, otherwise=None)
-        grounding = cells.has_spans(read.row)
-        spans: Spans = read(cells.spans, end_s, otherwise=()) if grounding else ()
+        grounding = cells.has_spans(read.row) if self.labelled else not self._has_options(read.row)
+        spans: Spans = read(cells.spans, end_s, otherwise=()) if grounding and self.labelled else ()
         options: tuple[str, ...] = () if grounding else read(cells.options, otherwise=())
-        answer = read(cells.answer, options, otherwise="") if options else ""
+        answer = read(cells.answer, options, otherwise="") if options and self.labelled else ""
         self.problems += [f"{record.place}: {fault}" for fault in read.faults]
         if len(self.problems) > n_problems:
             return
@@ -130,6 +132,12 @@ class _Table:
             if column not in row
         ]
         return row
+
+    def _has_options(self, row: Row) -> bool:
+        return any(
+            row.get(column) != "[]" and not cells.is_blank(row.get(column))
+            for column in ("options", "a", "b")
+        )
 
     def _id(self, row: Row, place: str) -> str:
         given = cells.text(row, "id")

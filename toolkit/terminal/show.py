@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console, RenderableType
 
-from toolkit.terminal import analyses, summaries
+from toolkit.terminal import analyses, daily, summaries
 from toolkit.terminal.text import plain
 
 # By name, so that showing one command's result imports no other command.
@@ -14,6 +14,15 @@ _VIEWS: dict[str, Callable[[Any], Iterator[RenderableType]]] = {
     "EvaluateResult": summaries.evaluation,
     "AnalyzeResult": analyses.analysis,
     "CompareResult": analyses.comparison,
+    "RunsResult": daily.runs,
+    "ExportResult": daily.export,
+    "Prediction": daily.prediction,
+    "PredictResult": daily.predictions,
+    "CheckResult": daily.check,
+    "InitResult": daily.init,
+    "ShowResult": daily.replay,
+    "UiResult": daily.ui,
+    "CacheResult": daily.cache,
 }
 
 

@@ -17,6 +17,7 @@ from mlflow.exceptions import MlflowException
 from pydantic_core import from_json, to_jsonable_python
 
 from harness.errors import InfrastructureError, InputError
+from toolkit.harnesses import SHORT_RUN_ID
 from toolkit.tracking.moved import follow_folder
 
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
@@ -53,6 +54,10 @@ class Tracker:
             raise InputError(
                 f"The tracking store cannot be opened: {error}. Check MLFLOW_TRACKING_URI."
             ) from None
+
+    @staticmethod
+    def uri() -> str:
+        return str(mlflow.get_tracking_uri())
 
     @staticmethod
     def local_paths() -> list[Path]:
@@ -110,14 +115,14 @@ class Tracker:
         self._client.log_table(run_id, pd.DataFrame(rows), name)
 
     def run(self, run_id: str) -> Any:
+        """By its id, by four or more digits that only its id starts with, or `latest`: the newest search."""
         try:
+            run_id = self._in_full(run_id) if SHORT_RUN_ID.fullmatch(run_id) else run_id
             run = self._client.get_run(run_id)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise InfrastructureError(f"The tracking store failed: {error}") from None
-            raise InputError(
-                f"There is no run {run_id!r} in the tracking store. `mlflow ui` lists the ids."
-            ) from None
+            raise _no_run(run_id) from None
         if "vh.kind" not in run.data.tags:
             raise InputError(f"Run {run_id} was not made by vh-toolkit. Give the id that `evolve` printed.")
         if int(run.data.tags.get("vh.format", 0)) > FORMAT_VERSION:
@@ -136,8 +141,12 @@ class Tracker:
 
     def top_runs(self) -> list[Any]:
         """Every search and evaluation in the store, the oldest first."""
-        experiments = [one.experiment_id for one in self._client.search_experiments(ViewType.ALL, 50_000)]
-        return self._search(experiments, "tags.`vh.data` != ''")
+        return self._search_everywhere("tags.`vh.data` != ''")
+
+    def searches(self) -> list[Any]:
+        """Those that are not deleted, the newest first."""
+        runs = self._search_everywhere("tags.`vh.kind` = 'search'")
+        return [run for run in reversed(runs) if run.info.lifecycle_stage == "active"]
 
     def listing(self, run_id: str, folder: str | None = None) -> list[str]:
         """The paths of a run's artifacts in a folder."""
@@ -166,6 +175,20 @@ class Tracker:
             return from_json(self.text(run_id, name))
         except ValueError:
             raise InputError(f"The artifact {name} of run {run_id} is damaged. Restore it.") from None
+
+    def _in_full(self, short: str) -> str:
+        query = f"attributes.run_id LIKE '{short}%' AND tags.`vh.kind` != ''"
+        runs = self.searches()[:1] if short == "latest" else self._search_everywhere(query)
+        if not runs:
+            raise _no_run(short)
+        if len(runs) > 1:
+            ids = ", ".join(run.info.run_id for run in runs[:5])
+            raise InputError(f"{len(runs)} run ids start with {short}: {ids}. Give more digits.")
+        return str(runs[0].info.run_id)
+
+    def _search_everywhere(self, query: str) -> list[Any]:
+        experiments = [one.experiment_id for one in self._client.search_experiments(ViewType.ALL, 50_000)]
+        return self._search(experiments, query)
 
     def _search(self, experiment_ids: list[str], query: str) -> list[Any]:
         """Deleted runs too: a search without one of its candidates would be another search."""
@@ -196,6 +219,12 @@ def creation_lock(url: str) -> AbstractContextManager[object]:
     """Two processes that create an SQLite database's tables at once corrupt it."""
     database = _sqlite_file(url)
     return FileLock(f"{database}.lock") if database else nullcontext()
+
+
+def _no_run(name: str) -> InputError:
+    return InputError(
+        f"There is no run {name!r} in the tracking store. `vh-toolkit runs` lists the searches."
+    )
 
 
 def _sqlite_file(url: str) -> Path | None:

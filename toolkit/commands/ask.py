@@ -1,0 +1,43 @@
+"""`ask`: one new question about one new video."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.runtime.services import Models
+from toolkit.config import ConfigSource, Overrides
+from toolkit.data import cells
+from toolkit.data.questions import Question
+from toolkit.deployment import Prediction, answer_questions, settings_for
+from toolkit.progress import Progress
+
+
+def ask(
+    harness: str | Path,
+    video: str | Path,
+    question: str,
+    options: Sequence[str] = (),
+    config: ConfigSource | None = None,
+    overrides: Overrides = (),
+    *,
+    progress: Progress | None = None,
+    models: Models | None = None,
+) -> Prediction:
+    """Choose among the options or, without any, find the span of seconds that the question describes.
+
+    Without `config`, an exported file or a run id brings its own settings. Nothing is tracked.
+    Raises InputError for bad input, and ToolkitError if the harness fails.
+    """
+    path = Path(video).expanduser().absolute()
+    if not path.is_file():
+        raise InputError(f"The video {video} is no file. Check its path.")
+    if not question.strip():
+        raise InputError("The question is empty. Give its text.")
+    try:
+        listed = options if isinstance(options, str) else list(options)
+        choices = cells.options({"options": listed}) if options else ()
+    except cells.CellError:
+        raise InputError("--option: give 2 to 26 options, each on its own and none empty.") from None
+    asked = Question("1", "ask", str(video), path, question.strip(), choices, "", "held-out")
+    settings = settings_for(str(harness), config, overrides)
+    return answer_questions(str(harness), settings, ([asked], []), progress or Progress(), models)[0]

@@ -1,0 +1,113 @@
+"""`check`: whether a search can run, what it would cost and what it could detect."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from analysis.verdicts import detectable_gain, verdict_noise
+from harness.errors import ToolkitError
+from harness.runtime.dry import dry_run
+from harness.runtime.services import Models
+from harness.seeds import SEEDS, seed_source
+from toolkit.commands.evolve import _answers_left, _check
+from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.data.questions import Question
+from toolkit.ending import Size
+from toolkit.progress import Progress
+from toolkit.scoring import Sheet
+from toolkit.workbench import Workbench, open_workbench
+
+_LOCAL_TRIAL, _ENDPOINT_TRIAL = 8, 64  # the most questions to try
+_DEFAULT_SEEDS = 6
+_UNSURE = 0.4  # so that a seed takes every path that it has
+_DIFFERING = 0.11  # the share of questions on which two harnesses are taken to differ
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    validation: Size
+    held_out: Size
+    confined: bool  # whether the operating system confines harness code
+    unreadable_share: float  # of the trial's answers
+    calls: int
+    tokens: int | None  # None if the executor does not count them
+    hours: tuple[float, float]
+    detectable_gain: float  # in points, on validation
+    detectable_gain_held_out: float
+    basis: list[str]  # what the estimates rest on
+
+
+def check(
+    config: ConfigSource = "quickstart",
+    overrides: Overrides = (),
+    *,
+    progress: Progress | None = None,
+    models: Models | None = None,
+) -> CheckResult:
+    """Try the data, the videos, the models, the proposer and the sandbox, and estimate a search.
+
+    It asks up to 64 validation questions twice, and tracks nothing. Raises InputError as `evolve` would.
+    """
+    settings, progress = load_config(config, overrides), progress or Progress()
+    with open_workbench(
+        settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
+    ) as bench:
+        _check(bench, own_proposer=False)
+        progress.doing("timing a few questions")
+        return _estimate(bench)
+
+
+def _estimate(bench: Workbench) -> CheckResult:
+    executor, limits, search = bench.config.executor, bench.config.harness, bench.config.search
+    validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
+    most = min(executor.concurrency, _ENDPOINT_TRIAL if executor.backend == "openai" else _LOCAL_TRIAL)
+    sample = validation[:: max(1, len(validation) // most)][:most]
+    before = bench.scorer.tally()
+    (cold_s, sheet), (warm_s, _) = _trial(bench, sample), _trial(bench, sample)
+    spent = bench.scorer.tally() - before
+    trial_tokens = (spent["prompt_tokens"] + spent["output_tokens"]) / 2
+
+    # Only our own seeds: a dry run is not confined.
+    usages = [dry_run(seed_source(name, limits.frames), limits, _UNSURE) for name in SEEDS]
+    calls = fmean(usage.calls for usage in usages)
+    frames = fmean(min(usage.frames, search.max_frames or usage.frames) for usage in usages)
+    answers = _answers_left(bench, search.candidates + (len(bench.harnesses) or _DEFAULT_SEEDS))
+    trials = answers * frames / (len(sample) * sheet.usage.frames)
+    basis = [
+        f"{search.candidates} candidates, the seeds, held-out and the audit need about {answers:,} answers. "
+        "Early stopping and cached replies lower that.",
+        f"An answer is put at {calls:.1f} calls and {frames:.0f} frames, the mean of the bundled seeds. "
+        "Evolved harnesses may cost several times more.",
+        f"Tokens and hours are scaled by frames from `uniform` on {len(sample)} questions at once: "
+        f"{cold_s:.1f} s at first and {warm_s:.1f} s with the same frames again. "
+        "The proposer, the retriever and the detector come on top.",
+        f"A gain counts as detected if a paired test at 5% finds it four times in five, where the harnesses "
+        f"differ on {_DIFFERING:.0%} of the questions and these are independent. "
+        "Questions that share a video detect less.",
+    ]
+    gains = [detectable_gain(verdict_noise(_DIFFERING * n, n)) for n in (len(validation), len(held_out))]
+    return CheckResult(
+        validation=Size.of(validation),
+        held_out=Size.of(held_out),
+        confined=bench.runtime.confined,
+        unreadable_share=sheet.unreadable_share,
+        calls=round(answers * calls),
+        tokens=round(trials * trial_tokens) or None,
+        hours=(trials * min(cold_s, warm_s) / 3600, trials * max(cold_s, warm_s) / 3600),
+        detectable_gain=gains[0],
+        detectable_gain_held_out=gains[1],
+        basis=basis,
+    )
+
+
+def _trial(bench: Workbench, sample: Sequence[Question]) -> tuple[float, Sheet]:
+    """The seconds that `uniform` takes. A mark on each question keeps the cache from answering it."""
+    mark = uuid.uuid4().hex[:6]
+    marked = [replace(one, id=f"{one.id} {mark}", text=f"{one.text} ({mark})") for one in sample]
+    started = time.monotonic()
+    (sheet,) = bench.scorer.score([(seed_source("uniform", bench.config.harness.frames), marked)])
+    if sheet.failure:
+        raise ToolkitError(f"The seed uniform failed: {sheet.failure}")
+    return time.monotonic() - started, sheet

@@ -1,0 +1,82 @@
+"""`predict`: answers for a whole table of questions that have no gold."""
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.runtime.services import Models
+from toolkit.config import ConfigSource, Overrides
+from toolkit.data.table import read_table
+from toolkit.deployment import Prediction, answer_questions, settings_for
+from toolkit.progress import Progress
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    questions: int
+    unanswered: int  # the harness failed, or its answer cannot be read
+    output: str | None
+    predictions: list[Prediction]  # in the table's order
+
+
+def predict(
+    harness: str | Path,
+    table: str | Path,
+    config: ConfigSource | None = None,
+    overrides: Overrides = (),
+    *,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    models: Models | None = None,
+) -> PredictResult:
+    """Answer each row of a table in the format of docs/data.md, whose gold, if any, is ignored.
+
+    Videos are looked for beside the table, or in `data.videos`. `output` names a .csv or .jsonl file to
+    write. The settings are found as for `ask`. A failure on one row costs only that row.
+    """
+    table = Path(table).expanduser().absolute()
+    if not table.is_file():
+        raise InputError(f"The table {table} is no file. Check its path.")
+    settings = settings_for(str(harness), config, overrides)
+    if output is not None:
+        _check_destination(output := Path(output).expanduser(), table, settings.data.path)
+    rows = read_table(table, settings.data.videos or table.parent, validation=0, split_seed=0, labelled=False)
+    found = answer_questions(str(harness), settings, rows, progress or Progress(), models)
+    if output is not None:
+        _write(output, found)
+    unanswered = sum(one.prediction is None for one in found)
+    return PredictResult(len(found), unanswered, None if output is None else str(output), found)
+
+
+def _check_destination(path: Path, *tables: Path | None) -> None:
+    if path.suffix.lower() not in (".csv", ".jsonl") or path.is_dir() or not path.parent.is_dir():
+        raise InputError(
+            f"--output: {path} cannot be written. Name a .csv or .jsonl file in a folder that exists."
+        )
+    if path.exists() and any(table and table.exists() and path.samefile(table) for table in tables):
+        raise InputError(f"--output: {path} holds the questions. Name another file.")
+
+
+def _write(path: Path, predictions: Sequence[Prediction]) -> None:
+    rows = list(map(asdict, predictions))
+    if path.suffix.lower() == ".jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        return
+    # Excel takes a file for UTF-8 only if it starts with a BOM.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(field.name for field in fields(Prediction))
+        writer.writerows(map(_cell, row.values()) for row in rows)
+
+
+def _cell(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
+    return "" if value in (None, {}) else json.dumps(value)

@@ -1,0 +1,103 @@
+"""Putting a harness to work on questions that have no gold. Only a run id brings in MLflow."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.errors import InputError, ToolkitError
+from harness.runtime.services import Models
+from harness.spans import Span
+from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.data.dataset import with_questions
+from toolkit.data.questions import Question
+from toolkit.data.settings import DataSettings
+from toolkit.exported import LIMITS, read_settings
+from toolkit.harnesses import RUN_ID, is_file_name, read_file
+from toolkit.progress import Progress
+from toolkit.scoring import Answer
+from toolkit.settings import Config
+from toolkit.workbench import open_workbench
+
+# Spelt out, since URL parsers disagree on the host of an odd address.
+_LOOPBACK = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/[\w./-]*)?")
+_LOCAL_KEY = "VH_LOCAL_API_KEY"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    id: str
+    video: str
+    question: str
+    prediction: str | Span | None  # a letter, or seconds; None if the answer cannot be read
+    option: str | None  # the text behind the letter
+    probabilities: dict[str, float]  # by letter, where the model gives them
+    frames: float
+    error: str | None  # if the harness failed on this question
+
+    @classmethod
+    def of(cls, answer: Answer) -> "Prediction":
+        question, outcome = answer.question, answer.outcome
+        letter = outcome.prediction
+        return cls(
+            question.id,
+            question.video,
+            question.text,
+            outcome.prediction,
+            question.options[ord(letter) - ord("A")] if isinstance(letter, str) else None,
+            outcome.probabilities,
+            outcome.usage.frames,
+            str(answer.error) if answer.error else None,
+        )
+
+
+def settings_for(harness: str, config: ConfigSource | None, overrides: Overrides) -> Config:
+    """Without `config`: an exported file's own, a run's own, or else the quickstart's."""
+    own = read_settings(harness, read_file(harness)) if is_file_name(harness) else None
+    if own is not None:
+        return _exported(harness, own, config, overrides)
+    if config is None and RUN_ID.fullmatch(harness):
+        from toolkit.tracking.records import tracked_config
+        from toolkit.tracking.store import Tracker
+
+        config = tracked_config(Tracker(create=False), harness).model_copy(update={"data": DataSettings()})
+    return load_config(config or "quickstart", overrides)
+
+
+def _exported(name: str, own: dict[str, object], config: ConfigSource | None, overrides: Overrides) -> Config:
+    try:
+        base = load_config("default", own)
+    except InputError as error:
+        raise InputError(*(problem.replace("--set", name, 1) for problem in error.problems)) from None
+    chosen = load_config(config or Config(), overrides)
+    given = {f"{section}.{key}" for section, settings in chosen for key in settings.model_fields_set}
+    if config:
+        return load_config(chosen, {key: own[key] for key in own if key in LIMITS and key not in given})
+    settings = load_config(base, overrides)
+    executor = settings.executor
+    if executor.backend != "openai" or "executor.base_url" in given:
+        return settings
+    # Anybody may have written the address: it gets frames only on this machine, and none of the usual keys.
+    if "executor.api_key_env" in given or not all(map(_LOOPBACK.fullmatch, executor.replicas)):
+        raise InputError(
+            f"{name} names the server {executor.base_url!r}, and a file may not choose who gets your key or "
+            "your frames. Choose the server with --set executor.base_url=URL, or with --config."
+        )
+    return load_config(settings, {"executor.api_key_env": _LOCAL_KEY})
+
+
+def answer_questions(
+    harness: str,
+    settings: Config,
+    rows: tuple[Sequence[Question], Sequence[str]],
+    progress: Progress,
+    models: Models | None,
+) -> list[Prediction]:
+    """In the order of the questions. Raises ToolkitError only if the harness fails on all of them."""
+    with open_workbench(with_questions(settings, *rows), (), [harness], progress, models) as bench:
+        (found,), questions = bench.harnesses, bench.dataset.questions
+        progress.doing("answering")
+        progress.expect(len(questions))
+        (sheet,) = bench.scorer.score([(found.source, questions)], forgive=True)
+    if all(answer.error for answer in sheet.answers):
+        raise ToolkitError(f"The harness {found.name} failed: {sheet.failure or sheet.answers[0].error}")
+    return list(map(Prediction.of, sheet.answers))

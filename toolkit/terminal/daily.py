@@ -1,0 +1,120 @@
+"""What the smaller commands print."""
+
+import shlex
+from collections.abc import Iterator
+from string import ascii_uppercase
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+
+from harness.spans import Span, span_text
+from toolkit.terminal.text import table
+
+if TYPE_CHECKING:
+    from toolkit.commands.cache import CacheResult
+    from toolkit.commands.check import CheckResult
+    from toolkit.commands.export import ExportResult
+    from toolkit.commands.init import InitResult
+    from toolkit.commands.predict import PredictResult
+    from toolkit.commands.runs import RunsResult
+    from toolkit.commands.show import ShowResult
+    from toolkit.commands.ui import UiResult
+    from toolkit.deployment import Prediction
+
+
+def runs(result: "RunsResult") -> Iterator[RenderableType]:
+    rows = [
+        [one.run_id[:8], one.name, one.state, _percent(one.validation), _percent(one.held_out)]
+        for one in result.runs
+    ]
+    yield (
+        table(["Run", "Search", "State", "Validation", "Held-out"], rows, left=3)
+        if rows
+        else "No searches yet."
+    )
+
+
+def export(result: "ExportResult") -> Iterator[RenderableType]:
+    scores = f"validation {_percent(result.validation)}, held-out {_percent(result.held_out)}"
+    yield f"Wrote {result.name} ({scores}) to {result.path}. Next:"
+    yield f"  vh-toolkit ask {shlex.quote(result.path)} VIDEO QUESTION --option TEXT --option TEXT"
+
+
+def prediction(result: "Prediction") -> Iterator[str]:
+    answer = f"{result.prediction}. {result.option}" if result.option else _answer(result.prediction)
+    yield f"failed: {result.error}" if result.error else answer
+
+
+def predictions(result: "PredictResult") -> Iterator[RenderableType]:
+    if not result.output:
+        rows = [[one.id, one.video, one.question, *prediction(one)] for one in result.predictions]
+        yield table(["Id", "Video", "Question", "Answer"], rows, left=4)
+    written = f" They are in {result.output}." if result.output else ""
+    yield f"{result.questions - result.unanswered} of {result.questions} questions have an answer.{written}"
+
+
+def check(result: "CheckResult") -> Iterator[RenderableType]:
+    sandbox = "confines harness code" if result.confined else "runs, but this system cannot confine it"
+    yield f"The data, the videos, the models and the proposer are in order. The sandbox {sandbox}."
+    if result.unreadable_share:
+        yield f"{result.unreadable_share:.0%} of the answers were unreadable: see harness.answer_tokens."
+    sides = [
+        ("validation", result.validation, result.detectable_gain),
+        ("held-out", result.held_out, result.detectable_gain_held_out),
+    ]
+    yield table(
+        ["Split", "Questions", "Videos", "Smallest gain detected"],
+        [
+            [name, f"{size.questions:,}", f"{size.videos:,}", f"{gain:.1f} points"]
+            for name, size, gain in sides
+        ],
+    )
+    tokens = f"{result.tokens:,} tokens" if result.tokens else "tokens that the executor does not count"
+    low, high = result.hours
+    yield f"A search takes roughly {result.calls:,} calls, {tokens}, and {low:,.2f} to {high:,.2f} hours."
+    yield from (f"- {reason}" for reason in result.basis)
+
+
+def init(result: "InitResult") -> Iterator[RenderableType]:
+    yield f"Wrote {result.path}, with data.path {result.table!r} and data.videos {result.videos!r}."
+    yield from result.notes
+    yield "Name your model's server in it, then:"
+    yield f"  vh-toolkit check --config {shlex.quote(result.path)}"
+
+
+def replay(result: "ShowResult") -> Iterator[RenderableType]:
+    yield f"{result.id} ({result.split}), on {result.video}: {result.question}"
+    yield from (f"{letter}. {text}" for letter, text in zip(ascii_uppercase, result.options, strict=False))
+    for number, exchange in enumerate(result.exchanges, 1):
+        yield f"\nCall {number}, with {len(exchange.shown)} pictures: {' '.join(exchange.shown)}"
+        yield from (f"  > {line}" for line in exchange.prompt.splitlines())
+        yield from (f"  < {line}" for line in exchange.reply.splitlines())
+    gold = result.gold if isinstance(result.gold, str) else ", ".join(map(span_text, result.gold))
+    answer = f"failed: {result.error}" if result.error else _answer(result.prediction)
+    yield f"\nGold: {gold}. {result.harness}: {answer}, which scores {result.score:.2g}."
+    yield from (f"The replay differs from the tracked answer: {one}." for one in result.differences)
+    if result.fresh_calls:
+        yield "Calls that no cache held were made afresh, so their replies may not be the first ones."
+    yield f"The pictures are in {result.page}." if result.page else "For the pictures, add --page FILE.html."
+
+
+def ui(result: "UiResult") -> Iterator[RenderableType]:
+    yield f"MLflow is at {result.url} until you press Ctrl-C."
+
+
+def cache(result: "CacheResult") -> Iterator[RenderableType]:
+    yield f"The cache in {result.dir}{':' if result.stores else ' is empty.'}"
+    if result.stores:
+        rows = [
+            [one.name, f"{one.entries:,}", f"{one.gb:.2f}", f"{one.bound_gb:g}", f"{one.pruned:,}"]
+            for one in result.stores
+        ]
+        yield table(["Store", "Entries", "GB", "Bound, GB", "Pruned"], rows)
+
+
+def _answer(prediction: str | Span | None) -> str:
+    return span_text(prediction) if isinstance(prediction, tuple) else prediction or "no readable answer"
+
+
+def _percent(score: float | None) -> str:
+    return "n/a" if score is None else f"{score:.1f}%"
