@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
@@ -223,10 +224,12 @@ def ui(port: int, browser: bool, as_json: bool) -> None:
         return server
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # the server must not outlive the command
-        signal.signal(number, signal.default_int_handler)
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         _run(start, as_json)
-        signal.pause()
+        while True:  # signal.pause() would miss a signal that another thread takes
+            time.sleep(0.5)
 
 
 @main.command()

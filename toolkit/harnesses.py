@@ -60,8 +60,7 @@ def harness_run(tracker: "Tracker", run_id: str) -> Any:
     """The run itself or, for a search, its champion's."""
     if SHORT_RUN_ID.fullmatch(run_id) and Path(run_id).is_file():
         raise InputError(
-            f"{run_id} names both a file and a run. Write ./{run_id} for the file, "
-            f"or {tracker.run(run_id).info.run_id} for the run."
+            f"{run_id} can mean a file or a run. Write ./{run_id} for the file, or give the run's whole id."
         )
     run = tracker.run(tracker.run(run_id).data.tags.get("vh.champion", run_id))
     if "vh.status" not in run.data.tags:

@@ -107,7 +107,7 @@ def test_a_prefix_or_latest_stands_for_a_run():
 
 def test_a_name_with_two_meanings_is_refused(monkeypatch):
     Path("c150").write_text(LOOK)
-    with pytest.raises(toolkit.InputError, match=rf"\./c150 for the file, or {SEARCH}"):
+    with pytest.raises(toolkit.InputError, match=r"\./c150 for the file"):
         toolkit.evaluate("c150", "config.yaml", models=ScriptedModels().models)
     assert find_harness("./c150", 4).source == LOOK
     tracker = Tracker(create=True)
