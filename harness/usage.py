@@ -16,6 +16,7 @@ class Exchange:
     shown: Sequence[str]  # the pictures' labels, such as "<12.5 seconds>"
     prompt: str
     reply: str
+    jpegs: Sequence[bytes] = ()  # the pictures themselves, only where they were asked for
 
 
 @dataclass

@@ -8,7 +8,6 @@ from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
 from harness.spans import Span
 from toolkit.config import ConfigSource, Overrides, load_config
-from toolkit.data.dataset import with_questions
 from toolkit.data.questions import Question
 from toolkit.data.settings import DataSettings
 from toolkit.exported import LIMITS, read_settings
@@ -93,7 +92,7 @@ def answer_questions(
     models: Models | None,
 ) -> list[Prediction]:
     """In the order of the questions. Raises ToolkitError only if the harness fails on all of them."""
-    with open_workbench(with_questions(settings, *rows), (), [harness], progress, models) as bench:
+    with open_workbench(settings, (), [harness], progress, models, rows) as bench:
         (found,), questions = bench.harnesses, bench.dataset.questions
         progress.doing("answering")
         progress.expect(len(questions))

@@ -129,9 +129,13 @@ class Scorer:
             failure = HarnessError(f"{empty} of its {len(questions)} answers were empty")
         return Sheet(answers, failure)
 
-    def transcripts(self, source: str, questions: Sequence[Question]) -> list[Answer]:
+    def transcripts(
+        self, source: str, questions: Sequence[Question], *, pictures: bool = False
+    ) -> list[Answer]:
         """Answers with their exchanges, in any order. The replies come from the cache."""
-        return [answer for _, answer in self._answer_all(((source, one) for one in questions), True)]
+        return [
+            answer for _, answer in self._answer_all(((source, one) for one in questions), True, pictures)
+        ]
 
     def tally(self) -> Counter[str]:
         """The executor's calls and tokens so far."""
@@ -145,11 +149,15 @@ class Scorer:
             elif error := self._answers[source][question.id].error:
                 self._failures[source] = error
 
-    def _answer_all(self, pairs: Iterable[Pair], keep_exchanges: bool) -> Iterator[tuple[str, Answer]]:
+    def _answer_all(
+        self, pairs: Iterable[Pair], keep_exchanges: bool, pictures: bool = False
+    ) -> Iterator[tuple[str, Answer]]:
         asked: dict[Job, Question] = {}
 
         def job(source: str, question: Question) -> Job:
-            task = Task(question.path, question.text, question.options, question.end_s, question.blind)
+            task = Task(
+                question.path, question.text, question.options, question.end_s, question.blind, pictures
+            )
             asked[made := Job(source, task, keep_exchanges)] = question
             return made
 
@@ -162,7 +170,7 @@ class Scorer:
     def _compact(self, outcome: Outcome) -> Outcome:
         """Share what answers have in common, since a search keeps up to millions."""
         exchanges = tuple(
-            Exchange(self._labels.setdefault(shown, shown), intern(one.prompt), intern(one.reply))
+            Exchange(self._labels.setdefault(shown, shown), intern(one.prompt), intern(one.reply), one.jpegs)
             for one in outcome.exchanges
             for shown in [tuple(map(intern, one.shown))]
         )

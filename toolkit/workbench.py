@@ -13,7 +13,7 @@ from harness.runtime.services import Models
 from stages.records import Proposal
 from toolkit.answering import Answerer, ThreadAnswerer
 from toolkit.data.dataset import Dataset, load_dataset, read_questions
-from toolkit.data.questions import Split
+from toolkit.data.questions import Question, Split
 from toolkit.harnesses import find_harness
 from toolkit.progress import Progress
 from toolkit.scoring import Scorer
@@ -41,8 +41,12 @@ def open_workbench(
     harnesses: Sequence[str],
     progress: Progress,
     models: Models | None,
+    rows: tuple[Sequence[Question], Sequence[str]] | None = None,
 ) -> Iterator[Workbench]:
-    """Raises InputError, with the problems of the harnesses, the data and an endpoint together."""
+    """Raises InputError, with the problems of the harnesses, the data and an endpoint together.
+
+    `rows` stands in for the config's data: questions, and the problems of rows that gave none.
+    """
     progress.doing("checking the data and the model")
     problems: list[str] = []
 
@@ -53,7 +57,7 @@ def open_workbench(
             problems.extend(error.problems)
             return None
 
-    rows = attempt(lambda: read_questions(config))
+    rows = rows or attempt(lambda: read_questions(config))
     if rows and any(question.grounding for question in rows[0]):
         config = config.model_copy(update={"harness": config.harness.for_grounding()})
     found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]

@@ -32,7 +32,7 @@ class Dialogue:
         self._usage = usage
         self._views: list[tuple[str, Picture]] = []
         self.exchanges: list[Exchange] = []
-        self.blind = False
+        self.blind = self.keep_pictures = False
 
     def keep(self, picture: Picture, *frames: int) -> int:
         """The number of a new view, which shows these frames."""
@@ -61,7 +61,8 @@ class Dialogue:
             prompt = f"You are {role}.\n{prompt}"
         usage.multiturn = max(0, usage.calls - usage.roles - 1)
         (reply,) = self._executor.complete([Request(shown, prompt, max_tokens)])
-        self.exchanges.append(Exchange([label for label, _ in shown], prompt, reply.text))
+        jpegs = tuple(picture.jpeg for _, picture in shown if self.keep_pictures)
+        self.exchanges.append(Exchange([label for label, _ in shown], prompt, reply.text, jpegs))
         return reply
 
     def _show(self, frames: Sequence[int | View], max_pixels: int) -> tuple[tuple[str, Picture], ...]:

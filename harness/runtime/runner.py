@@ -28,6 +28,7 @@ class Task:
     options: tuple[str, ...]  # none for grounding
     end_s: float | None = None
     blind: bool = False  # the executor gets the text of each call and none of its pictures
+    keep_pictures: bool = False  # in the exchanges
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,7 @@ class Runtime:
         clip = MemoClip(self.videos.clip(task.video, task.end_s), self._memo)
         limits = self.settings.harness
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
-        session.dialogue.blind = task.blind
+        session.dialogue.blind, session.dialogue.keep_pictures = task.blind, task.keep_pictures
         try:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:

@@ -2,23 +2,21 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import jinja2
 import numpy as np
 
 from harness.errors import InputError
 from harness.guard import violations
-from harness.models.executor import Request
 from harness.runtime.services import Models
 from harness.spans import Span
 from harness.usage import Exchange
 from toolkit.config import ConfigSource, Overrides, load_config
-from toolkit.data.dataset import read_questions, with_questions
+from toolkit.data.dataset import read_questions
 from toolkit.data.questions import Spans
 from toolkit.harnesses import harness_run
 from toolkit.progress import Progress
@@ -76,23 +74,16 @@ def show(
         known = ", ".join(list(tracked)[:3]) or "none"
         raise InputError(f"Run {run_id} answered no question {question_id!r}. Give an id such as: {known}.")
     settings = load_config(config or tracked_config(tracker, run_id), overrides)
-    if page and settings.cluster.address:
-        raise InputError("--page: a cluster's workers keep the pictures. Add --set cluster.address=null.")
     questions, problems = read_questions(settings)
     if not (asked := [question for question in questions if question.id == question_id]):
         raise InputError(
             f"data.path no longer holds the question {question_id!r}. Restore it.", *problems[:3]
         )
 
-    with open_workbench(
-        with_questions(settings, asked), (), [run_id], progress or Progress(), models
-    ) as bench:
+    with open_workbench(settings, (), [run_id], progress or Progress(), models, (asked, ())) as bench:
         if refusals := violations(source := bench.harnesses[0].source):
             raise InputError(*(f"Run {run_id}, {refusal}." for refusal in refusals))
-        # An exchange keeps only its pictures' labels, from which a crop or a drawing cannot be made again.
-        executor = bench.runtime.services.executor
-        with patch.object(executor, "complete", wraps=executor.complete) as spy:
-            (answer,) = bench.scorer.transcripts(source, asked)
+        (answer,) = bench.scorer.transcripts(source, asked, pictures=page is not None)
         question, row = answer.question, tracked[question_id]
         then = _rows(tracker, tracker.search_of(run).info.run_id, QUESTIONS).get(question_id, {})
         result = ShowResult(
@@ -107,13 +98,13 @@ def show(
             prediction=tuple(row["prediction"]) if isinstance(row["prediction"], list) else row["prediction"],
             score=row["score"],
             error=row.get("error"),
-            exchanges=answer.outcome.exchanges,
+            exchanges=[replace(one, jpegs=()) for one in answer.outcome.exchanges],
             differences=_differences(then | row, answer),
             fresh_calls=bench.scorer.tally()["paid_calls"],
             page=None if page is None else str(page),
         )
         if page is not None:
-            _write_page(page, result, [request for call in spy.call_args_list for request in call.args[0]])
+            _write_page(page, result, answer.outcome.exchanges)
     return result
 
 
@@ -151,13 +142,17 @@ def _same(old: Any, new: Any) -> bool:
     return bool(old == new)
 
 
-def _write_page(path: Path, result: ShowResult, requests: list[Request]) -> None:
-    calls, later = [], iter(requests)  # the retriever's requests are among them
-    for exchange in result.exchanges:
-        labels = list(exchange.shown)
-        request = next(r for r in later if r.prompt == exchange.prompt and [a for a, _ in r.shown] == labels)
-        pictures = [(label, base64.b64encode(picture.jpeg).decode()) for label, picture in request.shown]
-        calls.append((exchange, pictures))
+def _write_page(path: Path, result: ShowResult, exchanges: Sequence[Exchange]) -> None:
+    calls = [
+        (
+            one,
+            [
+                (label, base64.b64encode(jpeg).decode())
+                for label, jpeg in zip(one.shown, one.jpegs, strict=True)
+            ],
+        )
+        for one in exchanges
+    ]
     text = files(__package__).joinpath("show.html.j2").read_text(encoding="utf-8")
     template = jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     path.write_text(template.render(result=result, calls=calls), encoding="utf-8", errors="replace")

@@ -13,7 +13,7 @@ from harness.video.clip import VideoLibrary
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.demo import make_demo
 from toolkit.data.questions import Question, Split
-from toolkit.data.settings import DEMO, DataSettings
+from toolkit.data.settings import DEMO
 from toolkit.data.table import read_table
 from toolkit.settings import Config
 
@@ -29,26 +29,12 @@ class Dataset:
         return [question for question in self.questions if question.split == split]
 
 
-class _Given(DataSettings):
-    """Questions that are already read, and the problems of the rows that could not be."""
-
-    questions: Sequence[Question]
-    problems: Sequence[str]
-
-
-def with_questions(config: Config, questions: Sequence[Question], problems: Sequence[str] = ()) -> Config:
-    """The config with these questions in place of its data. It is not for tracking."""
-    return config.model_copy(update={"data": _Given(questions=questions, problems=problems)})
-
-
 def read_questions(config: Config) -> tuple[list[Question], list[str]]:
     """The good rows, and the problems of the others. Opens no video.
 
     Raises InputError if the data as a whole cannot be read.
     """
     data = config.data
-    if isinstance(data, _Given):
-        return list(data.questions), list(data.problems)
     if data.format != "table":
         benchmark = BENCHMARKS[data.format]
         if data.path is None or data.path == Path(DEMO):

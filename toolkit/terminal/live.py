@@ -43,7 +43,7 @@ class LiveProgress(Progress):
             self._line(activity)
 
     def started(self, run_id: str) -> None:
-        self._line(f"Search {run_id}. `mlflow ui` in this folder shows it as it runs.")
+        self._line(f"Search {run_id}. `vh-toolkit ui` in this folder shows it as it runs.")
 
     def round(self, status: "Status") -> None:
         self._begin(" ".join(filter(None, [status.stage, status.axis])), ", ".join(status.names))

@@ -52,8 +52,8 @@ def search(result: "EvolveResult") -> Iterator[RenderableType]:
     yield from _cautions(result)
     yield f"\n{result.candidates} candidates in {result.seconds / 60:.1f} minutes. Next:"
     yield f"  vh-toolkit analyze --run-id {result.run_id} --report report.html"
-    yield f"  vh-toolkit evaluate {champion.run_id} --split all --predictions answers.jsonl"
-    yield "  mlflow ui"
+    yield f"  vh-toolkit export --run-id {result.run_id} -o champion.py"
+    yield "  vh-toolkit ui"
 
 
 def _spending(phases: Sequence[Spent]) -> Iterator[RenderableType]:
