@@ -23,13 +23,14 @@ class Outlook:
     chance: float  # of ending level with the rival, or ahead
 
 
-def outlook(rival: Scores, scores: Scores, videos: Sequence[int]) -> Outlook:
+def outlook(rival: Scores, scores: Scores, videos: Sequence[int], margin_pp: float = 0) -> Outlook:
     """`rival` and `videos` cover every question in the order of asking, and `scores` a first part.
 
     With S the sum of the differences on a share t of the questions, the chance is
     Φ((S + ½) / √(V (1 − t))). It is both the one-sided p-value of a final tie and, under a flat
     prior, the probability of one or better. V is one more than the sum of squared differences, by
     video or by question, whichever is larger. The chance is 0 if a perfect rest would not be enough.
+    A margin raises the rival's score by so much for the chance.
     """
     n_asked, theirs = len(scores), np.asarray(rival)
     differences = np.asarray(scores) - theirs[:n_asked]
@@ -37,8 +38,11 @@ def outlook(rival: Scores, scores: Scores, videos: Sequence[int]) -> Outlook:
     lead = float(differences.sum())
     squares = max(float(by_video @ by_video), float(differences @ differences)) + 1
     spread = sqrt(squares * (1 - n_asked / len(theirs)))
-    in_reach = lead + float((1 - theirs[n_asked:]).sum()) > -1e-9
-    chance = NormalDist().cdf((lead + 0.5) / spread) if in_reach and spread else float(in_reach)
+    margin = margin_pp / 100
+    in_reach = lead + float((1 - theirs[n_asked:]).sum()) > margin * len(theirs) - 1e-9
+    chance = (
+        NormalDist().cdf((lead - margin * n_asked + 0.5) / spread) if in_reach and spread else float(in_reach)
+    )
     return Outlook(100 * lead / n_asked, 100 * spread / n_asked, chance)
 
 

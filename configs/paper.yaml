@@ -2,4 +2,12 @@
 retriever: {backend: open_clip}
 detector: {backend: grounding_dino}
 proposer: {backend: llm}
-search: {method: srsi, candidates: 156, max_frames: null, seed_can_win: false, stop_alpha: null}
+search:
+  method: srsi
+  candidates: 156
+  max_frames: null
+  seed_can_win: false
+  stop_alpha: null
+  opening: null
+  cycle: null
+  scale: 0

@@ -46,16 +46,12 @@ class Charter:
     predicted_pp: float
 
 
+FRAME_BUDGET = Axis(
+    "frame_budget", "how many frames are shown", (), ("retrieve", "multiturn"), "change", needs_family=False
+)
 TEMPLATES = (
     Axis("retrieval", "which frames are shown", ("retrieve",), ("analyze",), needs_family=False),
-    Axis(
-        "frame_budget",
-        "how many frames are shown",
-        (),
-        ("retrieve", "multiturn"),
-        "change",
-        needs_family=False,
-    ),
+    FRAME_BUDGET,
     Axis("read_schedule", "how the same frames are spread over passes", ("multiturn",)),
     Axis("multi_role", "which roles read and judge", ("roles",), ("multiturn",)),
     Axis("pixels", "what is detected, cropped, magnified or tiled", ("perceive", "render")),

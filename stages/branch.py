@@ -128,6 +128,8 @@ def evolve_branches(search: Search, branches: Sequence[Branch], stage: Stage, co
 
     try:
         for turn, (team, _) in enumerate(turns):
+            if search.room() < 1:
+                break
             if turn not in proposed:
                 propose(turn)
             can_look_ahead = len(teams) > 1 and turn + 1 < len(turns)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import sqrt
 
 from stages.loop import Search
-from stages.plan import rounds_of
 from stages.protocols import Brief
 from stages.records import Candidate, pareto_front, ranked
 from stages.settings import ParentRule
@@ -21,7 +20,7 @@ def run_brsi(search: Search) -> list[Candidate]:
     """Returns the front of the evolved candidates."""
     rng = random.Random(search.settings.seed)
     with search.ledger.section("brsi"):
-        for size in rounds_of(search.settings.candidates):
+        for size in search.rounds(search.settings.candidates):
             archive = [*search.seeds, *search.evolved]
             standing = ranked(archive)
             suggested = suggest(search.settings.parents, archive, rng)

@@ -7,7 +7,7 @@ from itertools import combinations
 from analysis.lattice import cells_of, factorial_contrast, gate_pick, interaction
 from analysis.verdicts import hits
 from stages.loop import Round, Search
-from stages.merging import excess, merge
+from stages.merging import excess, merge, merged_tags
 from stages.protocols import Brief, Edit
 from stages.race import Finisher
 from stages.records import Candidate, Proposal, ranked
@@ -73,10 +73,8 @@ def _declare(
             [c for c in ranked(axes[k].branch.candidates) if c.name in edits[k].drawn_from] for k in cell
         ]
         hypothesis += f", and their interaction should be {_expected_sign(backbone, sources)}"
-    before = set(backbone.proposal.mechanisms)
-    afters = [set(edit.proposal.mechanisms) for edit in parts]
-    mechanisms = before.intersection(*afters) | (set().union(*afters) - before)
-    return Proposal(f"cell_{cell}", source, backbone.name, hypothesis + ".", tuple(sorted(mechanisms)))
+    mechanisms = merged_tags(backbone.proposal.mechanisms, [edit.proposal.mechanisms for edit in parts])
+    return Proposal(f"cell_{cell}", source, backbone.name, hypothesis + ".", mechanisms)
 
 
 def _expected_sign(backbone: Candidate, sources: Sequence[Sequence[Candidate]]) -> str:

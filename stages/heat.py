@@ -23,6 +23,11 @@ class Entry:
     usages: list[Usage] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
     families: set[str] = field(default_factory=set)
+    frames: float = 0  # over all its answers
+
+    @property
+    def mean_frames(self) -> float:
+        return self.frames / len(self.scores)
 
     def add(self, part: Evaluation, question_ids: Sequence[str]) -> None:
         self.failure = part.failure
@@ -30,6 +35,7 @@ class Entry:
             self.scores += [part.scores[key] for key in question_ids]
             self.usages += [part.usages[key] for key in question_ids]
             self.traces += [part.traces[key] for key in question_ids if part.traces]
+            self.frames += sum([usage.frames for usage in self.usages[-len(question_ids) :]])
             distinct = {id(usage): usage for usage in self.usages[-len(question_ids) :]}
             self.families.update(*(usage.families for usage in distinct.values()))
 

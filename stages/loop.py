@@ -1,23 +1,27 @@
 """The one loop that every stage runs: propose, check, evaluate, record."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from math import log2
 
 from analysis.verdicts import verdict
 from harness.errors import ToolkitError
 from harness.guard import violations
 from harness.usage import FAMILIES
+from stages.budget import Budget
 from stages.heat import Entry, run_heat
 from stages.order import Order
 from stages.overlap import overlap
-from stages.plan import Plan
+from stages.plan import MIN_CANDIDATES, ROUND, Plan
 from stages.protocols import Brief, Evaluator, Ledger, Proposer, Status
 from stages.records import Candidate, Projection, Proposal, ranked
 from stages.settings import SearchSettings
 from stages.slots import audit
 from stages.stopping import Look, Pruner, Referee, outlook_of
+
+_SCALED_COST = 8  # what a candidate of SCALE is expected to cost, in earlier ones
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Round:
     brief: Brief
     proposals: Sequence[Proposal]
     pruners: Sequence[Pruner] = ()  # one for each proposal, in place of the plain test
+    in_full: bool = False  # whether losers' scores are needed too
 
 
 @dataclass
@@ -37,10 +42,43 @@ class Search:
     settings: SearchSettings
     seeds: list[Candidate] = field(default_factory=list)
     evolved: list[Candidate] = field(default_factory=list)
+    tokens: Callable[[], float] = float  # all that the proposer has read and written so far
+
+    def __post_init__(self) -> None:
+        self.budget = Budget(self.settings, self.evaluator, self.tokens)
 
     @property
     def plan(self) -> Plan:
-        return Plan.of(self.settings.candidates)
+        """Under a cap it follows what candidates turn out to cost. MERGE gets whatever the others leave."""
+        most = self.settings.candidates - self.settings.n_scaled
+        affordable = max(MIN_CANDIDATES, len(self.evolved) + self.room())
+        plan = Plan.of(int(min(most, self.settings.n_opening, affordable)))
+        return replace(plan, merge=plan.merge + most - plan.total)
+
+    def room(self, *, reserve: bool = True) -> float:
+        """The candidates that the caps still pay for, less a reserve for SCALE of at most a third of all."""
+        room = self.budget.room()
+        kept = min(_SCALED_COST * self.settings.n_scaled, (len(self.evolved) + room) / 3)
+        return room - kept if reserve else room
+
+    def rounds(self, count: int, *, reserve: bool = True) -> Iterator[int]:
+        """The sizes of the rounds that make up `count` candidates, while the caps pay for them."""
+        while (size := int(min(ROUND, count, self.room(reserve=reserve)))) > 0:
+            count -= size
+            yield size
+
+    def merit(self, candidate: Candidate) -> float:
+        """Its score less the price of its frames, by which the stages before SCALE choose."""
+        return candidate.score - self.settings.price_pp * log2(max(candidate.usage.frames, self._free_frames))
+
+    def standing(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Those with a full score, by merit."""
+        return sorted(ranked(candidates), key=self.merit, reverse=True)
+
+    @cached_property
+    def _free_frames(self) -> float:
+        """Showing less than the cheapest seed earns nothing, or the search could end up blind."""
+        return max(1, min(seed.usage.frames for seed in ranked(self.seeds)))
 
     @cached_property
     def order(self) -> Order:
@@ -49,7 +87,7 @@ class Search:
 
     def require_a_candidate(self) -> None:
         """Stop a search in which no proposal has succeeded so far."""
-        if not ranked(self.evolved):
+        if all(candidate.failed for candidate in self.evolved):
             reasons = "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in self.evolved))
             raise ToolkitError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
@@ -58,7 +96,8 @@ class Search:
         names = [proposal.name for proposal in proposals]
         self.ledger.announce(Status("seed", None, names, None, self.settings.candidates + len(names)))
         entries = [Entry(proposal) for proposal in proposals]
-        run_heat(entries, self.evaluator, self.order, FAMILIES)
+        run_heat(entries, self.budget, self.order, FAMILIES)
+        self.budget.mark(0)
         for entry in entries:
             self.seeds.append(Candidate(entry.proposal, entry.evaluation(self.order), "seed"))
             self.ledger.record(self.seeds[-1])
@@ -84,7 +123,7 @@ class Search:
         for one in rounds:
             briefs |= dict.fromkeys(self._enter(one, len(self.evolved) + len(briefs) + 1), one.brief)
         self._announce([entry.proposal.name for entry in briefs], [one.brief for one in rounds])
-        evaluate = partial(run_heat, list(briefs), self.evaluator, self.order, self.settings.families)
+        evaluate = partial(run_heat, list(briefs), self.budget, self.order, self.settings.families)
         if meanwhile:
             overlap(evaluate, meanwhile)
         else:
@@ -93,15 +132,24 @@ class Search:
         for candidate in candidates:
             self.evolved.append(candidate)
             self.ledger.record(candidate)
+        self.budget.mark(len(self.evolved))
         return candidates
 
     def _enter(self, one: Round, first_number: int) -> list[Entry]:
         referee = Referee.of(one.brief, self.order, [*self.seeds, *self.evolved], self.settings)
         pruners = one.pruners or [self._is_hopeless] * len(one.proposals)
+        # The lattice needs every cell whole.
+        capped = self.settings.total_frames is not None and one.brief.stage != "compose"
+        judge = None if one.in_full else referee
+
+        def should_stop(pruner: Pruner, entry: Entry) -> bool:
+            hopeless = judge is not None and judge.should_stop(pruner, entry)
+            return hopeless or (capped and not self.budget.can_finish(entry))
+
         return [
             Entry(
                 replace(proposal, name=f"{number:03}-{_slug(proposal.name)}"),
-                partial(referee.should_stop, pruner) if referee else None,
+                partial(should_stop, pruner) if judge or capped else None,
                 _rejection(proposal, one.brief),
             )
             for number, (proposal, pruner) in enumerate(
@@ -115,7 +163,7 @@ class Search:
     def _announce(self, names: Sequence[str], briefs: Sequence[Brief]) -> None:
         axes = ", ".join(brief.charter.axis.name for brief in briefs if brief.charter)
         champion = ranked([briefs[0].reference, *self.seeds])[0]
-        left = max(self.settings.candidates - len(self.evolved), len(names))
+        left = max(int(min(self.settings.candidates - len(self.evolved), self.budget.room())), len(names))
         self.ledger.announce(Status(briefs[0].stage, axes or None, names, champion, left))
 
 
@@ -143,7 +191,8 @@ def _rejection(proposal: Proposal, brief: Brief) -> str | None:
 
 def _judge(entry: Entry, brief: Brief, order: Order) -> Candidate:
     """Add what the traces show: the verdict, the audited slot and the on-axis test."""
-    axis, reference = brief.charter.axis if brief.charter else None, brief.reference
+    axis = brief.charter.axis if brief.charter and brief.stage != "scale" else None
+    reference = brief.reference
     candidate = Candidate(
         entry.proposal, entry.evaluation(order), brief.stage, axis.name if axis else None, reference.name
     )

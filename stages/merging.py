@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from harness.syntax import parse_source
 
+_KEPT = 64  # sources; a cycle merges the same few in many ways
 _DEFINITION = re.compile(r"(?:def|class) (\w+)")
 _BRANCHES = (
     ast.If,
@@ -47,6 +49,12 @@ def merge(base: str, edited: Sequence[str]) -> str | None:
     return "".join(lines) if len(added) == len({name for name, _ in added}) else None
 
 
+def merged_tags(base: Sequence[str], edited: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The base's mechanisms that no version drops, and those that any adds."""
+    return tuple(sorted(set(base).intersection(*edited) | set().union(*edited).difference(base)))
+
+
+@lru_cache(maxsize=_KEPT)
 def _definitions(source: str) -> dict[str, str]:
     """The code of each name that the module or one of its classes binds."""
     try:
@@ -82,6 +90,7 @@ def restructures(base: str, edited: str) -> bool:
     return (before & after).total() < before.total() / 2
 
 
+@lru_cache(maxsize=_KEPT)
 def _complexity(source: str) -> Counter[str]:
     return Counter(
         "branches" if isinstance(node, _BRANCHES) else "constants" if isinstance(node, ast.Constant) else ""
@@ -94,6 +103,7 @@ def added_lines(base: str, edited: str) -> int:
     return sum(bool(line.strip()) for hunk in _hunks(base, edited) for line in hunk.lines)
 
 
+@lru_cache(maxsize=_KEPT)
 def _hunks(base: str, edited: str) -> list[_Hunk]:
     lines = _lines(edited)
     matcher = SequenceMatcher(None, _in_context(_lines(base)), _in_context(lines), autojunk=False)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from analysis.warmup import WarmReport
 from harness.usage import Usage
-from stages.axes import TEMPLATES, Axis, Charter
+from stages.axes import FRAME_BUDGET, TEMPLATES, Axis, Charter
 from stages.loop import Search
 from stages.protocols import Nomination
 from stages.warm import WarmResult
@@ -21,6 +21,8 @@ def nominate(search: Search, warm: WarmResult) -> list[Charter]:
     in_space = [
         axis for axis in TEMPLATES if not axis.families or set(axis.families) & set(settings.families)
     ]
+    if settings.n_scaled and len(in_space) > 1:  # SCALE runs that axis
+        in_space.remove(FRAME_BUDGET)
     screened = screen(in_space, warm.report, warm.pool[0].usage)[:most]
     if settings.axes == "fixed":
         templates = screened

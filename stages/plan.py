@@ -6,6 +6,7 @@ from analysis.race import n_survivors
 
 MIN_CANDIDATES = 15
 PAPER_CANDIDATES = 156
+MIN_CYCLE = 12  # eight edits and four crosses
 WARM_ROUND = 5  # three free proposals, a removal and an intensity change
 ROUND = 3  # in branches and in the merge
 

@@ -68,6 +68,7 @@ class Brief:
     slots: Sequence[Slot] = ()
     charter: Charter | None = None
     suggested: Sequence[str] = ()  # parents that BRSI's parent rule recommends
+    crossed: bool = False  # whether the best proposals will be merged with one another, line by line
 
     def parent_of(self, proposal: Proposal) -> Candidate:
         return next(other for other in [self.reference, *self.archive] if other.name == proposal.parent)

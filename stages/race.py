@@ -38,6 +38,8 @@ def race(search: Search, branches: Sequence[Branch]) -> list[Finisher]:
     ]
     finishers.sort(key=_standing, reverse=True)
     composed = finishers[: search.plan.composed]
+    while composed and 2 ** len(composed) - 1 > search.room():
+        composed.pop()
     axes = {
         f.branch.name: {"effect": f.effect, "flagged": f.flagged, "admitted": f.admitted} for f in finishers
     }

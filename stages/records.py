@@ -10,7 +10,7 @@ from analysis.ranking import best_first, front_of
 from analysis.verdicts import Verdict
 from harness.usage import Exchange, Usage
 
-Stage = Literal["seed", "warm", "probe", "race", "compose", "merge", "brsi"]
+Stage = Literal["seed", "warm", "probe", "race", "compose", "merge", "scale", "brsi"]
 
 
 @dataclass(frozen=True)
@@ -90,19 +90,26 @@ class Candidate:
 
     @cached_property
     def usage(self) -> Usage:
-        return Usage.mean(list(self.evaluation.usages.values()))
+        return _mean(list(self.evaluation.usages.values()))
 
     def scores_beside(self, other: "Candidate") -> list[float]:
         """Its scores on the questions that the other was asked, to pair with `other.scores`."""
         if not other.stopped:
             return self.scores
-        return [self.evaluation.scores[key] for key in sorted(other.evaluation.scores)]
+        scores = dict(self.evaluation.scores.items())
+        return [scores[key] for key in sorted(other.evaluation.scores)]
 
     def usage_beside(self, other: "Candidate") -> Usage:
         """Its mean counters on the questions that the other was asked."""
         if not other.stopped:
             return self.usage
-        return Usage.mean([self.evaluation.usages[key] for key in other.evaluation.scores])
+        usages = dict(self.evaluation.usages.items())
+        return _mean([usages[key] for key in other.evaluation.scores])
+
+
+def _mean(usages: Sequence[Usage]) -> Usage:
+    """Most harnesses cost the same on every question, and their table then holds one object."""
+    return usages[0] if len(set(map(id, usages))) == 1 else Usage.mean(usages)
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -1,5 +1,6 @@
 """A search from its seeds to its champion, by either method."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,10 @@ from optuna.storages import BaseStorage
 from harness.errors import ToolkitError
 from stages.brsi import run_brsi
 from stages.loop import Search
-from stages.records import Candidate, Proposal, ranked
+from stages.records import Candidate, Proposal, pareto_front, ranked
 from stages.srsi import run_srsi
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,18 @@ def run_search(search: Search, seeds: Sequence[Proposal], storage: BaseStorage, 
         if not ranked(search.seeds):
             reasons = "; ".join(f"{seed.name}: {seed.evaluation.failure}" for seed in search.seeds)
             raise ToolkitError(f"Every seed failed ({reasons}). `vh-toolkit evaluate SEED` shows the cause.")
-    front = run_brsi(search) if search.settings.method == "brsi" else run_srsi(search, storage, search_id)
+    front = _evolve(search, storage, search_id) or pareto_front(search.seeds)
     rows = [{"candidate": c.name, "score": c.score, "mean_frames": c.usage.frames} for c in front]
     search.ledger.report("merge" if search.settings.method == "srsi" else "brsi", {"front": rows})
     return Finalists(_champion(search, front[0]), ranked(search.seeds)[0], front)
+
+
+def _evolve(search: Search, storage: BaseStorage, search_id: str) -> list[Candidate]:
+    """The front; empty if a cap ran out before a proposal had a full score."""
+    if search.room() < 1:
+        logger.warning("The seeds alone used up search.%s, so nothing is evolved.", search.budget.tightest())
+        return []
+    return run_brsi(search) if search.settings.method == "brsi" else run_srsi(search, storage, search_id)
 
 
 def _champion(search: Search, best: Candidate) -> Candidate:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from harness.settings import Settings, Url
 from harness.usage import FAMILIES, Family
 from stages.axes import Axis
-from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES, Plan
+from stages.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
 from stages.proposers.terms import Feedback
 
 ParentRule = Literal["none", "champion", "random", "clade_ucb"]
@@ -37,6 +37,9 @@ class SearchSettings(Settings):
     method: Literal["srsi", "brsi"] = "srsi"
     seed: NonNegativeInt = 0
     candidates: int = Field(default=PAPER_CANDIDATES, ge=MIN_CANDIDATES)
+    total_frames: PositiveInt | None = None
+    proposer_tokens: PositiveInt | None = None
+    hours: PositiveFloat | None = None
     max_frames: PositiveInt | None = 256
     seeds: tuple[str, ...] | None = Field(default=None, min_length=1)
     families: Families = Field(default=FAMILIES, min_length=1)
@@ -49,6 +52,10 @@ class SearchSettings(Settings):
     warm_up: Literal["audited", "free"] = "audited"
     axes: Literal["fixed", "proposer", "given"] = "fixed"
     given_axes: tuple[GivenAxis, ...] | None = None
+    opening: int | None = Field(default=30, ge=MIN_CANDIDATES)
+    cycle: int | None = Field(default=60, ge=MIN_CYCLE)
+    scale: NonNegativeInt = 12
+    frame_price: float = Field(default=5, ge=0, le=100)
     race_storage: Url = "sqlite:///optuna.db"
 
     parents: ParentRule = "none"
@@ -56,6 +63,24 @@ class SearchSettings(Settings):
     @property
     def feedback_level(self) -> Feedback:
         return self.feedback or ("multimodal" if self.method == "brsi" else "blindfolded")
+
+    @property
+    def n_opening(self) -> int:
+        """The budget that WARM to COMPOSE are planned for. It has room for every given axis."""
+        n_axes = len(self.given_axes or ())
+        sizes = range(self.opening or self.candidates, self.candidates)
+        return next((size for size in sizes if Plan.of(size).axes >= n_axes), self.candidates)
+
+    @property
+    def n_scaled(self) -> int:
+        """The candidates of SCALE, which needs room beyond the opening and a free choice of frames."""
+        wanted = self.method == "srsi" and self.select_under_frames is None
+        return self.scale if wanted and self.n_opening + self.scale <= self.candidates else 0
+
+    @property
+    def price_pp(self) -> float:
+        """Of a doubling of frames. Only a search that can buy them later does without them."""
+        return self.frame_price if self.n_scaled else 0
 
     @model_validator(mode="after")
     def _every_setting_takes_effect(self) -> Self:

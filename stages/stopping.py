@@ -3,14 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import fmean
+from math import log2
 
+import numpy as np
+
+from analysis.intervals import Array
 from analysis.stopping import Outlook, full_gains, outlook
 from stages.heat import Entry
 from stages.order import Order
 from stages.protocols import Brief
 from stages.records import Candidate, ranked
 from stages.settings import SearchSettings
+
+_SLACK_PP = 1.0  # about what the backbone's luck costs each verdict
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Referee:
     rival: Candidate
     frame_cap: float | None
     cheap_rival: Candidate | None  # the best under the cap
+    price_pp: float
 
     @classmethod
     def of(
@@ -51,7 +57,7 @@ class Referee:
         seed_will_do = brief.stage == "brsi" and settings.seed_can_win
         rival = brief.reference if brief.reference.stage != "seed" or seed_will_do else best
         cheap = (candidate for candidate in standing if frame_cap and candidate.usage.frames <= frame_cap)
-        return cls(brief, order, rival, frame_cap, next(cheap, None))
+        return cls(brief, order, rival, frame_cap, next(cheap, None), settings.price_pp)
 
     def should_stop(self, pruner: Pruner, entry: Entry) -> bool:
         chance = 1.0 if self._is_removal(entry) else self._chance(entry)
@@ -69,18 +75,25 @@ class Referee:
         if self.frame_cap:
             if self.cheap_rival is None:  # the cheapest is then chosen, whatever it scores
                 return 1.0
-            if fmean(usage.frames for usage in entry.usages) <= self.frame_cap:
+            if entry.mean_frames <= self.frame_cap:
                 rivals.append(self.cheap_rival)
-        return max(outlook_of(entry, rival, self.order).chance for rival in rivals)
+        return max(outlook_of(entry, rival, self.order, self._margin(entry)).chance for rival in rivals)
+
+    def _margin(self, entry: Entry) -> float:
+        """An edit that is to be crossed must earn the frames that it adds, and may end a little behind."""
+        if not self.brief.crossed:
+            return 0
+        ratio = entry.mean_frames / max(self.rival.usage.frames, 1)
+        return self.price_pp * log2(max(ratio, 1)) - _SLACK_PP
 
 
-def outlook_of(entry: Entry, rival: Candidate, order: Order) -> Outlook:
-    return outlook(_in_order(rival, order), entry.scores, order.videos)
+def outlook_of(entry: Entry, rival: Candidate, order: Order, margin_pp: float = 0) -> Outlook:
+    return outlook(_in_order(rival, order), entry.scores, order.videos, margin_pp)
 
 
 @lru_cache(maxsize=4)
-def _in_order(candidate: Candidate, order: Order) -> list[float]:
-    return [candidate.evaluation.scores[key] for key in order.ids]
+def _in_order(candidate: Candidate, order: Order) -> Array:
+    return np.array([candidate.evaluation.scores[key] for key in order.ids])
 
 
 def full_verdicts(candidates: Sequence[Candidate]) -> list[float]:

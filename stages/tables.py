@@ -33,6 +33,15 @@ class _Table(Mapping[str, T]):
     @abstractmethod
     def _at(self, position: int) -> T: ...
 
+    def _all(self) -> list[T]:
+        return list(map(self._at, range(self._length)))
+
+    def values(self) -> list[T]:  # type: ignore[override]
+        return self._all()
+
+    def items(self) -> list[tuple[str, T]]:  # type: ignore[override]
+        return list(zip(self._positions, self._all(), strict=False))
+
     def __getitem__(self, key: str) -> T:
         if (position := self._positions[key]) >= self._length:
             raise KeyError(key)
@@ -56,6 +65,9 @@ class ScoreTable(_Table[float]):
     def _at(self, position: int) -> float:
         return self._scores[position]
 
+    def _all(self) -> list[float]:
+        return self._scores.tolist()
+
 
 class UsageTable(_Table[Usage]):
     """Each distinct set of counters is kept once."""
@@ -67,8 +79,14 @@ class UsageTable(_Table[Usage]):
         super().__init__(positions, len(self._rows))
 
     def _at(self, position: int) -> Usage:
-        start = self._rows[position] * len(_COUNTERS)
-        return Usage(*self._counters[start : start + len(_COUNTERS)])
+        return self._usage(self._rows[position])
+
+    def _all(self) -> list[Usage]:
+        distinct = {row: self._usage(row) for row in set(self._rows)}
+        return [distinct[row] for row in self._rows]
+
+    def _usage(self, row: int) -> Usage:
+        return Usage(*self._counters[row * len(_COUNTERS) : (row + 1) * len(_COUNTERS)])
 
 
 class TraceTable(_Table[Trace]):

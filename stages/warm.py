@@ -1,8 +1,9 @@
 """WARM: free proposals beside removals and intensity changes, which measure each family."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from math import ceil, nan
 
 from analysis.warmup import Observation, WarmReport, filled_in, warm_report
@@ -29,20 +30,23 @@ def warm_up(search: Search) -> WarmResult:
     removed: list[str] = []
     requested: Counter[str] = Counter()
     unchanged = 0
-    for number in range(1, search.plan.warm_rounds + 1):
-        standing = ranked(archive)
+    for number in count(1):
+        standing = search.standing(archive)
         slots = _slots(standing, removed) if search.settings.warm_up == "audited" else [Slot()] * WARM_ROUND
         requested.update(slot.kind for slot in slots)
         archive += search.run_round(
             Brief("warm", tuple(archive), [c.name for c in standing], standing[0], slots)
         )
-        unchanged = 0 if ranked(archive)[0].score > standing[0].score else unchanged + 1
-        if has_plateaued(number, unchanged, search.plan.warm_rounds):
+        unchanged = (
+            0 if max(map(search.merit, ranked(archive))) > search.merit(standing[0]) else unchanged + 1
+        )
+        most = search.plan.warm_rounds
+        if number >= most or has_plateaued(number, unchanged, most) or search.room() < WARM_ROUND:
             break
 
     search.require_a_candidate()
     evolved = search.evolved
-    pool = choose_pool(evolved)
+    pool = choose_pool(evolved, search.standing)
     report = warm_report(_observations(archive), FAMILIES)
     slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
     search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})
@@ -54,15 +58,17 @@ def has_plateaued(rounds: int, unchanged: int, max_rounds: int) -> bool:
     return rounds % 2 == 0 and rounds >= ceil(max_rounds * 8 / 10) and unchanged >= ceil(max_rounds * 4 / 10)
 
 
-def choose_pool(evolved: Sequence[Candidate]) -> list[Candidate]:
+def choose_pool(
+    evolved: Sequence[Candidate], rank: Callable[[Sequence[Candidate]], list[Candidate]] = ranked
+) -> list[Candidate]:
     """The best six, with at most two of one parent unless there are too few others."""
     children: Counter[str | None] = Counter()
     preferred: list[Candidate] = []
     spare: list[Candidate] = []
-    for candidate in ranked(evolved):
+    for candidate in rank(evolved):
         children[candidate.proposal.parent] += 1
         (preferred if children[candidate.proposal.parent] <= _PER_PARENT else spare).append(candidate)
-    return ranked((preferred + spare)[:_POOL_SIZE])
+    return rank((preferred + spare)[:_POOL_SIZE])
 
 
 def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:

@@ -20,6 +20,7 @@ STAGE_COLOURS = {
     "race": "#0072B2",
     "compose": "#CC79A7",
     "merge": "#009E73",
+    "scale": "#F0E442",
     "brsi": "#0072B2",
 }
 INK, FAINT, CHAMPION = "#222222", "#BBBBBB", "#D55E00"

@@ -74,11 +74,16 @@ def evolve(
                     evaluator,
                     meter.timed(ledger, "tracking_s"),
                     rules,
+                    tokens=partial(_proposer_tokens, meter),
                 )
                 seeds = bench.harnesses or default_seeds(terms)
                 ledger.close_phase("set-up")
                 finalists = run_search(search, seeds, storage, run_id)
             return Ending(bench, tracker, run_id, ledger, meter, progress).conclude(search, finalists)
+
+
+def _proposer_tokens(meter: Meter) -> float:
+    return sum(amount for name, amount in meter.own().items() if name.startswith("proposer_"))
 
 
 def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:

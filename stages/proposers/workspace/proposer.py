@@ -48,7 +48,7 @@ class WorkspaceProposer:
         self._has_succeeded = False
 
     def propose(self, brief: Brief) -> list[Proposal]:
-        task = "branch" if brief.charter else brief.stage
+        task = "branch" if brief.charter and brief.stage != "scale" else brief.stage
         outcome = self._commission(
             task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
         )

@@ -7,17 +7,27 @@ import optuna
 
 from analysis.transfer import forecast
 from stages.loop import Search
-from stages.plan import MIN_CANDIDATES
+from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES
 from stages.records import Proposal, ranked
 from stages.search import run_search
 from tests.benchmarks.yardstick.designs import SEEDS
 from tests.benchmarks.yardstick.evaluator import Ledger
 
+_NO_END = 100_000
+
 
 def within(settings, frames, share):
-    """The settings for a budget of `frames`, which is `share` of what `paper` spends on average."""
-    candidates = max(MIN_CANDIDATES, round(settings.candidates * share))
-    return settings.model_copy(update={"candidates": candidates})
+    """The settings for a budget of `frames`, which is `share` of what `paper` spends on average.
+
+    A search with the paper's plan meets it with fewer candidates. Any other is capped in frames and, unless
+    it names a number other than the presets' own, in nothing else.
+    """
+    if settings.opening is None and settings.stop_alpha is None:
+        update = {"candidates": max(MIN_CANDIDATES, round(settings.candidates * share))}
+    else:
+        candidates = _NO_END if settings.candidates == PAPER_CANDIDATES else settings.candidates
+        update = {"candidates": candidates, "total_frames": round(frames)}
+    return settings.model_copy(update=update)
 
 
 def search_with(settings, proposer, evaluator, videos):

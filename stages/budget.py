@@ -1,0 +1,69 @@
+"""What a search has spent, and how many more candidates its caps pay for."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from stages.heat import Entry
+from stages.protocols import Batch, Evaluator
+from stages.records import Evaluation
+from stages.settings import SearchSettings
+
+_RECENT = 15  # candidates, by whose cost the next ones are priced
+
+
+class Budget:
+    """It stands between the stages and the evaluator, to count frames whether or not a cache holds them."""
+
+    def __init__(self, settings: SearchSettings, evaluator: Evaluator, tokens: Callable[[], float]) -> None:
+        self.question_ids = evaluator.question_ids
+        self.frames = 0.0
+        self._evaluator = evaluator
+        self._tokens = tokens
+        self._started = time.monotonic()
+        caps = {name: getattr(settings, name) for name in ("total_frames", "proposer_tokens", "hours")}
+        self.caps: dict[str, float] = {name: cap for name, cap in caps.items() if cap}
+        self._marks = [(0, self.spent())]
+        self._promised: dict[Entry, float] = {}
+
+    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
+        parts = self._evaluator.evaluate(batches)
+        self.frames += sum([usage.frames for part in parts for usage in part.usages.values()])
+        return parts
+
+    def spent(self) -> dict[str, float]:
+        hours = (time.monotonic() - self._started) / 3600
+        return {"total_frames": self.frames, "proposer_tokens": self._tokens(), "hours": hours}
+
+    def mark(self, n_evolved: int) -> None:
+        """Book what was spent up to the end of a heat. The seeds' cost is no part of any price."""
+        self._marks = [*(self._marks if n_evolved else ()), (n_evolved, self.spent())]
+        self._promised.clear()
+
+    def tightest(self) -> str:
+        """The cap of which the largest share is spent."""
+        spent = self.spent()
+        return max(self.caps, key=lambda name: spent[name] / self.caps[name])
+
+    def room(self) -> float:
+        """The candidates that the rest pays for at the recent price; endless until there is a price."""
+        spent = self.spent()
+        if any(spent[name] >= cap for name, cap in self.caps.items()):
+            return 0
+        n_now, now = self._marks[-1]
+        n_then, then = next((m for m in reversed(self._marks) if m[0] <= n_now - _RECENT), self._marks[0])
+        return min(
+            (
+                (cap - spent[name]) * (n_now - n_then) / (now[name] - then[name])
+                for name, cap in self.caps.items()
+                if n_now > n_then and now[name] > then[name]
+            ),
+            default=math.inf,
+        )
+
+    def can_finish(self, entry: Entry) -> bool:
+        """Whether the cap on frames pays for its other questions, beside those of the rest of its heat."""
+        rest = len(self.question_ids) - len(entry.scores)
+        self._promised[entry] = rest * entry.mean_frames
+        owed = sum(cost for one, cost in self._promised.items() if not (one.stopped or one.failure))
+        return self.frames + owed <= self.caps.get("total_frames", math.inf)

@@ -1,0 +1,85 @@
+"""A cycle of MERGE: many edits of one backbone, then crosses of the best, which tell gain from luck."""
+
+import random
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from statistics import fmean
+
+from analysis.pooling import Pooled, pool
+from stages.loop import Round, Search
+from stages.merging import excess, merge, merged_tags
+from stages.protocols import Brief
+from stages.records import Candidate, Proposal, ranked
+from stages.slots import Slot
+
+_DRAWS = 4  # for each cross that is wanted, since a draw may repeat another or not merge
+
+Cross = tuple[int, ...]  # edits, by their rank
+
+
+def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
+    """Spend at most `size` candidates, a third of them on crosses. Returns the next backbone."""
+    n_crosses, tried = size // 3, []
+    for n_slots in search.rounds(size - n_crosses):
+        archive = [*search.seeds, *search.evolved]
+        tried += search.run_round(
+            Brief("merge", archive, [backbone.name], backbone, [Slot()] * n_slots, crossed=True)
+        )
+    edits = [c for c in search.standing(tried) if c.verdict and c.verdict.footprint][: n_crosses // 2]
+    if not edits:
+        return backbone
+
+    crossing = _Crossing(search, backbone, edits)
+    rng = random.Random(f"{search.settings.seed} {len(search.evolved)}")
+    orders = (rng.sample(range(len(edits)), len(edits)) for _ in range(_DRAWS * n_crosses))
+    crossing.score(([edit for edit in order if rng.random() < 0.5] for order in orders), n_crosses - 1)
+    effects = crossing.pooled().effects
+    crossing.score([[int(edit) for edit in (-effects).argsort() if effects[edit] > 0]], 1)
+    return list(crossing.scored.values())[crossing.pooled().scores.argmax()]
+
+
+class _Crossing:
+    def __init__(self, search: Search, backbone: Candidate, edits: Sequence[Candidate]) -> None:
+        self.scored: dict[Cross, Candidate] = {(): backbone} | {(n,): edit for n, edit in enumerate(edits)}
+        self._search = search
+        self._backbone = backbone
+        self._edits = edits
+        self._sources = {candidate.proposal.source for candidate in self.scored.values()}
+        self._collisions = {
+            frozenset(pair)
+            for pair in combinations(range(len(edits)), 2)
+            if merge(backbone.proposal.source, [edits[edit].proposal.source for edit in pair]) is None
+        }
+
+    def score(self, wishes: Iterable[Sequence[int]], most: int) -> None:
+        """Build and score the first new crosses. Of two edits that collide, a wish keeps the earlier."""
+        proposals: dict[Cross, Proposal] = {}
+        for wish in wishes:
+            if len(proposals) + 1 > min(most, self._search.room()):
+                break
+            kept: list[int] = []
+            for edit in wish:
+                if all({edit, other} not in self._collisions for other in kept):
+                    kept.append(edit)
+            if proposal := self._build(cross := tuple(sorted(kept))):
+                proposals[cross] = proposal
+        if proposals:
+            brief = Brief("merge", [self._backbone], [self._backbone.name], self._backbone)
+            candidates = self._search.try_out([Round(brief, list(proposals.values()), in_full=True)])
+            self.scored |= {key: c for key, c in zip(proposals, candidates, strict=True) if ranked([c])}
+
+    def pooled(self) -> Pooled:
+        noise_pp = fmean(edit.verdict.stderr_pp for edit in self._edits if edit.verdict)
+        merits = [self._search.merit(candidate) for candidate in self.scored.values()]
+        return pool(list(self.scored), merits, len(self._edits), noise_pp)
+
+    def _build(self, cross: Cross) -> Proposal | None:
+        base, parts = self._backbone.proposal, [self._edits[edit].proposal for edit in cross]
+        edited = [part.source for part in parts]
+        source = merge(base.source, edited)
+        if source is None or source in self._sources or excess(base.source, edited, source):
+            return None
+        self._sources.add(source)
+        hypothesis = f"The edits of {', '.join(part.name for part in parts)} should add up."
+        tags = merged_tags(base.mechanisms, [part.mechanisms for part in parts])
+        return Proposal("cross", source, base.name, hypothesis, tags)

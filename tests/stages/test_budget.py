@@ -1,0 +1,154 @@
+"""Caps, cycles and SCALE, through the real stages on the simulated world."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import optuna
+import pytest
+
+from analysis.pooling import along_frames, pool
+from stages.loop import Search
+from stages.records import Proposal, ranked
+from stages.search import run_search
+from stages.settings import SearchSettings
+from tests.benchmarks.yardstick.designs import SEEDS, parse
+from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
+from tests.benchmarks.yardstick.proposer import Proposer
+from tests.benchmarks.yardstick.world import World
+from tests.benchmarks.yardstick.worlds import Kind
+
+QUESTIONS = 120
+SEED_FRAMES = 216 * QUESTIONS
+PAPER = {"stop_alpha": None, "opening": None, "cycle": None, "scale": 0}
+
+
+def run(proposer=None, kind=None, **settings):
+    evaluator = Evaluator(World(kind or Kind(questions=QUESTIONS), 0))
+    proposer = proposer or Proposer(0, "blindfolded")
+    search = Search(
+        proposer, evaluator, Ledger(), SearchSettings(**settings), tokens=lambda: 1000 * proposer.proposals
+    )
+    seeds = [Proposal(name, seed.source) for name, seed in SEEDS.items()]
+    return search, run_search(search, seeds, optuna.storages.InMemoryStorage(), "search")
+
+
+def stages_of(search):
+    return Counter(candidate.stage for candidate in search.evolved)
+
+
+@pytest.mark.parametrize("settings", [{}, PAPER, {"method": "brsi"}], ids=["default", "paper", "brsi"])
+def test_a_search_fills_a_cap_on_frames_and_keeps_to_it(settings):
+    cap = 2000 * QUESTIONS
+    search, finalists = run(total_frames=cap, candidates=1000, **settings)
+    assert 0.75 * cap < search.evaluator.frames <= search.budget.frames <= 1.02 * cap
+    assert finalists.champion in ranked(search.evolved)
+    if "method" not in settings:
+        assert {"warm", "probe", "race", "compose", "merge"} <= set(stages_of(search))
+        assert ("scale" in stages_of(search)) == (not settings)
+
+
+@pytest.mark.parametrize("spare", [-20_000, 1, 3000, 12_000, 25_000, 40_000])
+@pytest.mark.parametrize("method", ["srsi", "brsi"])
+def test_however_tight_the_cap_there_is_a_champion_with_a_full_score(method, spare, caplog):
+    search, finalists = run(total_frames=SEED_FRAMES + spare, method=method)
+    assert len(finalists.champion.scores) == QUESTIONS
+    assert finalists.champion.score >= finalists.best_seed.score
+    assert ("used up search.total_frames" in caplog.text) == (not search.evolved) == (spare < 0)
+    assert search.budget.frames <= SEED_FRAMES + max(spare, 0) + 5 * 80 * QUESTIONS / 4  # one part over
+
+
+def test_a_cap_on_the_proposer_s_tokens():
+    search, _ = run(proposer_tokens=50_000)
+    assert 35 <= search.proposer.proposals <= 50
+    assert {"warm", "race", "merge", "scale"} <= set(stages_of(search))
+
+
+def test_a_cap_on_hours(monkeypatch):
+    proposer = Proposer(0, "blindfolded")
+    monkeypatch.setattr("stages.budget.time", SimpleNamespace(monotonic=lambda: 360 * proposer.proposals))
+    search, _ = run(proposer, hours=5)
+    assert 35 <= proposer.proposals <= 50
+    assert {"warm", "race", "merge", "scale"} <= set(stages_of(search))
+
+
+def test_a_cap_that_is_never_near_changes_nothing():
+    free, capped = (run(candidates=60, **caps)[0] for caps in ({}, {"total_frames": 10**12, "hours": 1e6}))
+    assert [c.proposal for c in free.evolved] == [c.proposal for c in capped.evolved]
+
+
+def test_a_small_budget_keeps_the_paper_s_plan():
+    ours, theirs = (run(candidates=15, **rules)[0] for rules in ({"stop_alpha": None}, PAPER))
+    assert [c.proposal for c in ours.evolved] == [c.proposal for c in theirs.evolved]
+
+
+@pytest.fixture(scope="module")
+def default():
+    return run(candidates=100, kind=Kind(questions=450))
+
+
+def test_a_cross_holds_only_edits_of_its_backbone_s_children_and_is_never_stopped(default):
+    search, _ = default
+    designs = {c.name: parse(c.proposal.source) for c in search.evolved}
+    crosses = [c for c in search.evolved if c.name.endswith("-cross")]
+    assert len(crosses) > 10
+    assert len({cross.proposal.source for cross in crosses}) == len(crosses)
+    for cross in crosses:
+        sources = [design for name, design in designs.items() if name in cross.proposal.hypothesis]
+        base = designs[cross.proposal.parent]
+        assert len(sources) > 1
+        assert not cross.stopped
+        for ours, before, *theirs in zip(
+            *(d.lines for d in (designs[cross.name], base, *sources)), strict=True
+        ):
+            assert {ours} == (set(theirs) - {before} or {before})
+
+
+def test_frames_are_bought_last(default):
+    search, finalists = default
+    assert len(search.evolved) <= 102  # a tie may race one more axis
+    assert stages_of(search)["scale"] == 12
+    assert "frame_budget" not in {candidate.axis for candidate in search.evolved}
+    assert np.median([c.usage.frames for c in search.evolved if c.stage == "merge"]) <= 32
+    assert finalists.champion.stage == "scale"
+    assert finalists.champion.usage.frames >= 64
+    frames = [candidate.usage.frames for candidate in finalists.front]
+    assert frames == sorted(set(frames), reverse=True)
+
+
+def test_frames_that_hurt_are_not_bought():
+    _, finalists = run(candidates=45, kind=Kind(questions=450, frames_worth=-12))
+    assert finalists.champion.usage.frames <= 32
+
+
+def test_crosses_that_fail_leave_the_choice_to_the_single_edits(monkeypatch):
+    def broken(name, source, *rest):
+        return Proposal(name, "import os\n" + source, *rest)
+
+    monkeypatch.setattr("stages.crossing.Proposal", broken)
+    search, finalists = run(candidates=60)
+    assert {c.failed for c in search.evolved if c.name.endswith("-cross")} == {True}
+    assert finalists.champion in ranked(search.evolved)
+
+
+def test_given_axes_widen_the_opening():
+    axes = [{"name": f"axis{number}", "covers": "anything"} for number in range(6)]
+    search, _ = run(axes="given", given_axes=axes, candidates=130)
+    assert search.plan.axes == 6
+    assert len({candidate.axis for candidate in search.evolved} - {None}) == 6
+
+
+def test_pooling_tells_a_true_edit_from_a_lucky_one():
+    held = [(), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    scores = [60, 62, 63, 60, 61, 62, 59, 61]  # the first adds 2; the second takes 1, but was lucky alone
+    pooled = pool(held, scores, 3, noise_pp=1)
+    assert pooled.effects[0] > 0.4
+    assert pooled.effects[0] > pooled.effects[1]
+    assert 0 in held[pooled.scores.argmax()]
+    assert pool(held[:2], [60, 63], 1, noise_pp=1).effects == pytest.approx([1])  # 3 × ½ / (½ + 1)
+
+
+def test_smoothing_along_frames_trusts_the_scores_as_far_as_their_noise_allows():
+    frames, scores = [16, 32, 64, 128], [70, 70, 69.5, 69]
+    assert along_frames(frames, scores, 0.01) == pytest.approx(scores, abs=0.01)
+    assert along_frames(frames, scores, 5).argmax() == 3
