@@ -3,4 +3,4 @@ executor: {backend: openai, model: Qwen/Qwen3-VL-8B-Instruct, base_url: "http://
 retriever: {backend: open_clip}
 detector: {backend: none}
 proposer: {backend: builtin}
-search: {method: srsi, seed: 0, candidates: 156}
+search: {method: srsi, seed: 0}

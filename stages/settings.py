@@ -53,7 +53,7 @@ class SearchSettings(Settings):
     axes: Literal["fixed", "proposer", "given"] = "fixed"
     given_axes: tuple[GivenAxis, ...] | None = None
     opening: int | None = Field(default=30, ge=MIN_CANDIDATES)
-    cycle: int | None = Field(default=60, ge=MIN_CYCLE)
+    cycle: int | None = Field(default=120, ge=MIN_CYCLE)
     scale: NonNegativeInt = 12
     frame_price: float = Field(default=5, ge=0, le=100)
     race_storage: Url = "sqlite:///optuna.db"

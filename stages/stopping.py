@@ -15,7 +15,7 @@ from stages.protocols import Brief
 from stages.records import Candidate, ranked
 from stages.settings import SearchSettings
 
-_SLACK_PP = 1.0  # about what the backbone's luck costs each verdict
+_SLACK_PP = 2.0  # about what the backbone's luck costs each verdict
 
 
 @dataclass(frozen=True)

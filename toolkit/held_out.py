@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from analysis.transfer import forecast
+from analysis.transfer import Forecast
 from analysis.verdicts import PairedGain, paired_gain
 from harness.seeds import SIMPLE_SEEDS, seed_source
+from stages.foresight import foresee
 from stages.loop import Search
 from stages.records import Candidate, ranked
 from stages.search import Finalists
@@ -29,6 +30,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Champion(Standing):
+    estimate: float | None  # of `held_out`, from validation alone
     forecast: tuple[float, float] | None  # the 90% interval for `held_out`, fixed before it was scored
     categories: dict[str, dict[str, CategoryScore]]  # on held-out
 
@@ -69,7 +71,7 @@ class HeldOut:
 
     def score(self, search: Search, finalists: Finalists) -> tuple[Champion, Standing, list[Comparison]]:
         champion, best_seed = self._entrant(finalists.champion), self._entrant(finalists.best_seed)
-        interval = self._forecast(search, finalists.champion)
+        foreseen = self._forecast(search, finalists.champion)
         seeds = list(map(self._entrant, ranked(search.seeds)))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
 
@@ -82,7 +84,8 @@ class HeldOut:
 
         standing = Champion(
             **vars(self._standing(champion)),
-            forecast=interval,
+            estimate=foreseen.estimate if foreseen else None,
+            forecast=foreseen.interval if foreseen else None,
             categories=self._sheets(champion)[1].by_category(),
         )
         metrics = {
@@ -101,15 +104,14 @@ class HeldOut:
     def _entrant(self, candidate: Candidate) -> _Entrant:
         return _Entrant(candidate.name, self._run_ids[candidate.name], candidate.proposal.source)
 
-    def _forecast(self, search: Search, champion: Candidate) -> tuple[float, float] | None:
-        scores = [candidate.scores for candidate in ranked([*search.seeds, *search.evolved])]
-        videos = [question.video for question in self._validation]
-        interval = forecast(scores, champion.scores, videos, len(self._held_out), search.settings.seed)
-        metrics = dict(zip(("forecast_low", "forecast_high"), interval or (), strict=False))
+    def _forecast(self, search: Search, champion: Candidate) -> Forecast | None:
+        foreseen = foresee(search, champion, len(self._held_out))
+        figures = (foreseen.estimate, *foreseen.interval) if foreseen else ()
+        metrics = dict(zip(("estimate", "forecast_low", "forecast_high"), figures, strict=False))
         self._tracker.log(
             self._search_id, metrics=metrics, tags={"vh.champion": self._run_ids[champion.name]}
         )
-        return interval
+        return foreseen
 
     def _matched(self, frames: int, seeds: Sequence[_Entrant]) -> list[_Entrant]:
         """The simple seeds at that many frames: those that the search began with, if it is their count."""

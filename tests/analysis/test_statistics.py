@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from analysis.lattice import cells_of, factorial_contrast, interaction
 from analysis.race import axis_effect, n_survivors, probe_survivors
-from analysis.transfer import forecast
+from analysis.transfer import forecast, noise_share
 from analysis.verdicts import paired_gain, power, score_interval, verdict
 from analysis.warmup import Observation, Rung, warm_report
 
@@ -102,11 +102,33 @@ def test_the_forecast_takes_away_a_winner_s_luck():
     covered, centres = 0, []
     for _ in range(60):
         scores = 1.0 * (rng.random((30, 120)) < 0.5)  # no harness is better than another
-        low, high = forecast(scores, scores[scores.mean(axis=1).argmax()], videos, 240)
+        winner = scores[scores.mean(axis=1).argmax()]
+        foreseen = forecast(winner, winner, scores[:6], noise_share([scores], videos), videos, 240)
+        low, high = foreseen.interval
         covered += low <= 100 * rng.binomial(240, 0.5) / 240 <= high
-        centres.append((low + high) / 2)
+        centres.append(foreseen.estimate)
     assert covered / 60 >= 0.85
     assert np.mean(centres) == pytest.approx(50, abs=1.5)  # the winners score about 59 on validation
+
+
+def test_the_forecast_keeps_a_real_gain_and_ignores_a_broken_seed():
+    rng, videos = np.random.default_rng(0), np.repeat(range(400), 3)
+    brood = 1.0 * (rng.random((30, 1200)) < np.linspace(0.3, 0.8, 30)[:, None])
+    brood[:10, 300:] = np.nan  # stopped
+    share, seed = noise_share([brood], videos), 1.0 * (rng.random(1200) < 0.6)
+    foreseen = forecast(brood[-1], brood[-1], [seed], share, videos, 1200)
+    assert foreseen.interval[0] < 80 < foreseen.interval[1]
+    assert forecast(brood[-1], brood[-1], [seed, np.zeros(1200)], share, videos, 1200) == foreseen
+
+
+def test_a_gain_from_scaling_is_not_taken_for_the_leader_s_luck():
+    rng, videos = np.random.default_rng(0), np.repeat(range(400), 3)
+    seed = 1.0 * (rng.random(1200) < 0.5)
+    champion = np.maximum(seed, rng.random(1200) < 0.3)
+    assert forecast(champion, champion, [seed], 1, videos, 600).estimate == pytest.approx(100 * seed.mean())
+    scaled = forecast(champion, seed, [seed], 1, videos, 600)
+    assert scaled.estimate == pytest.approx(100 * champion.mean(), abs=0.2)
+    assert forecast(champion, seed, [seed], 1, ["one"] * 1200, 600) is None
 
 
 def test_the_warm_up_report_by_hand():

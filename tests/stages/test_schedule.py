@@ -21,6 +21,7 @@ from tests.stages.sheets import Sheets, backbone, child, in_threes
 
 USAGE = Usage(frames=8, retrieve=8)
 NEVER_S = 60
+PLAN = {"opening": None, "cycle": None, "scale": 0}  # the paper's, whose branches are the largest
 
 
 class Lab(Sheets):
@@ -35,7 +36,7 @@ class Lab(Sheets):
         self.storage = optuna.storages.InMemoryStorage()
 
     def run(self, **settings):
-        self.search = Search(self, self, self, SearchSettings(**{"candidates": 60, **settings}))
+        self.search = Search(self, self, self, SearchSettings(**{"candidates": 60, **PLAN, **settings}))
         seed = self.proposal(backbone(self.rng, np.array(self.videos)), usage=USAGE)
         return run_search(self.search, [seed], self.storage, "search")
 

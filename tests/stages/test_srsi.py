@@ -90,7 +90,7 @@ def run(candidates, proposer=None, effects=EFFECTS, **settings):
 
 @pytest.fixture(scope="module")
 def full():
-    return run(156)
+    return run(156, opening=None, cycle=None, scale=0)
 
 
 def test_the_full_budget_has_the_paper_s_stage_sizes(full):
@@ -106,6 +106,14 @@ def test_the_builtin_proposer_finds_the_true_gains(full):
     _, finalists, _, _ = full
     assert {"discount_the_guess", "shot_timeline"} <= set(finalists.champion.proposal.mechanisms)
     assert finalists.champion.score > finalists.best_seed.score + 15
+
+
+def test_the_builtin_proposer_s_edits_are_crossed_and_scaled():
+    search, finalists, _, _ = run(66)
+    assert [c.name for c in search.evolved if c.failed] == []
+    assert sum(c.name.endswith("-cross") for c in search.evolved) >= 5
+    assert len({c.usage.frames for c in search.evolved if c.stage == "scale"}) >= 3
+    assert {"discount_the_guess", "shot_timeline"} <= set(finalists.champion.proposal.mechanisms)
 
 
 def test_it_obeys_slots_and_charters_and_never_fails(full):

@@ -169,6 +169,21 @@ def test_a_merge_brief_names_the_backbone(hire):
     assert "Write 1 candidate," in text
 
 
+def test_a_merge_brief_says_when_edits_will_be_crossed(hire):
+    cross = candidate("cross", (UNIFORM, ANSWER), stage="merge")
+    brief = Brief("merge", [cross, BASE], ["cross", "base"], cross, [Slot()], crossed=True)
+    assert "each one small edit of cross" in shown(hire, brief)["BRIEF.md"]
+
+
+def test_scale_takes_a_changed_constant_and_no_other_edit(hire):
+    brief = Brief("scale", [BASE], ["base"], BASE, [Slot()], CHARTERS["frame_budget"])
+    more = {"out/1.py": BASE.proposal.source.replace("8", "16"), "out/1.json": declared()}
+    proposer, agent = hire(SOUND, more)
+    assert [proposal.source for proposal in proposer.propose(brief)] == [more["out/1.py"]]
+    assert "# This round: SCALE" in agent.briefs[0]
+    assert "off the axis" in agent.briefs[1]
+
+
 @pytest.mark.parametrize(("max_frames", "is_over"), [(None, False), (8, False), (5, True)])
 def test_the_check_points_out_frames_over_the_budget(hire, max_frames, is_over):
     reports = []

@@ -105,7 +105,10 @@ def _cautions(result: "EvolveResult") -> Iterator[str]:
     yield "The champion was chosen on validation, so its figures there flatter it."
     if champion.forecast:
         low, high = champion.forecast
-        yield f"Its held-out score was forecast at {low:.0f} to {high:.0f}% (90% interval)."
+        yield (
+            f"From validation alone its held-out score was estimated at {champion.estimate:.1f}%, "
+            f"and forecast at {low:.0f} to {high:.0f}% (90% interval)."
+        )
     if held_out.questions < _FEW_QUESTIONS:
         yield (
             f"{result.validation.questions} + {held_out.questions} questions can show very little: "

@@ -5,10 +5,10 @@ This file alone is not frozen. It must do what the product does, and is never ha
 
 import optuna
 
-from analysis.transfer import forecast
+from stages.foresight import foresee
 from stages.loop import Search
-from stages.plan import MIN_CANDIDATES, PAPER_CANDIDATES
-from stages.records import Proposal, ranked
+from stages.plan import MIN_CANDIDATES
+from stages.records import Proposal
 from stages.search import run_search
 from tests.benchmarks.yardstick.designs import SEEDS
 from tests.benchmarks.yardstick.evaluator import Ledger
@@ -20,12 +20,12 @@ def within(settings, frames, share):
     """The settings for a budget of `frames`, which is `share` of what `paper` spends on average.
 
     A search with the paper's plan meets it with fewer candidates. Any other is capped in frames and, unless
-    it names a number other than the presets' own, in nothing else.
+    it names its candidates, in nothing else.
     """
     if settings.opening is None and settings.stop_alpha is None:
         update = {"candidates": max(MIN_CANDIDATES, round(settings.candidates * share))}
     else:
-        candidates = _NO_END if settings.candidates == PAPER_CANDIDATES else settings.candidates
+        candidates = settings.candidates if "candidates" in settings.model_fields_set else _NO_END
         update = {"candidates": candidates, "total_frames": round(frames)}
     return settings.model_copy(update=update)
 
@@ -42,6 +42,5 @@ def search_with(settings, proposer, evaluator, videos):
 
 def forecast_of(search, finalists, videos, n_held_out):
     """The estimate of the champion's held-out score and its 90% interval, as toolkit/held_out.py has them."""
-    scores = [candidate.scores for candidate in ranked([*search.seeds, *search.evolved])]
-    low, high = forecast(scores, finalists.champion.scores, videos, n_held_out, search.settings.seed)
-    return (low + high) / 2, low, high
+    foreseen = foresee(search, finalists.champion, n_held_out)
+    return foreseen.estimate, *foreseen.interval
