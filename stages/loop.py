@@ -42,7 +42,7 @@ class Search:
     settings: SearchSettings
     seeds: list[Candidate] = field(default_factory=list)
     evolved: list[Candidate] = field(default_factory=list)
-    tokens: Callable[[], float] = float  # all that the proposer has read and written so far
+    tokens: Callable[[], float] = lambda: 0  # all that the proposer has read and written so far
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings, self.evaluator, self.tokens)
@@ -106,6 +106,8 @@ class Search:
         return self.try_out([self.propose(brief)])
 
     def propose(self, brief: Brief) -> Round:
+        if brief.stage in ("warm", "merge"):
+            brief = replace(brief, price_pp=self.settings.price_pp)
         proposals = self.proposer.propose(brief)[: len(brief.slots)]
         asked = {"slots": brief.slots, "parents": brief.parents, "reference": brief.reference.name}
         given = {"readable": [candidate.name for candidate in brief.archive], "proposals": proposals}

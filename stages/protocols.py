@@ -69,6 +69,7 @@ class Brief:
     charter: Charter | None = None
     suggested: Sequence[str] = ()  # parents that BRSI's parent rule recommends
     crossed: bool = False  # whether the best proposals will be merged with one another, line by line
+    price_pp: float = 0  # what a doubling of frames costs a candidate when parents are chosen
 
     def parent_of(self, proposal: Proposal) -> Candidate:
         return next(other for other in [self.reference, *self.archive] if other.name == proposal.parent)

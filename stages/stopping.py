@@ -15,7 +15,7 @@ from stages.protocols import Brief
 from stages.records import Candidate, ranked
 from stages.settings import SearchSettings
 
-_SLACK_PP = 2.0  # about what the backbone's luck costs each verdict
+_SLACK_PP = 2.0  # the backbone's luck counts against every verdict
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,6 @@ class Referee:
     rival: Candidate
     frame_cap: float | None
     cheap_rival: Candidate | None  # the best under the cap
-    price_pp: float
 
     @classmethod
     def of(
@@ -57,7 +56,7 @@ class Referee:
         seed_will_do = brief.stage == "brsi" and settings.seed_can_win
         rival = brief.reference if brief.reference.stage != "seed" or seed_will_do else best
         cheap = (candidate for candidate in standing if frame_cap and candidate.usage.frames <= frame_cap)
-        return cls(brief, order, rival, frame_cap, next(cheap, None), settings.price_pp)
+        return cls(brief, order, rival, frame_cap, next(cheap, None))
 
     def should_stop(self, pruner: Pruner, entry: Entry) -> bool:
         chance = 1.0 if self._is_removal(entry) else self._chance(entry)
@@ -84,7 +83,7 @@ class Referee:
         if not self.brief.crossed:
             return 0
         ratio = entry.mean_frames / max(self.rival.usage.frames, 1)
-        return self.price_pp * log2(max(ratio, 1)) - _SLACK_PP
+        return self.brief.price_pp * log2(max(ratio, 1)) - _SLACK_PP
 
 
 def outlook_of(entry: Entry, rival: Candidate, order: Order, margin_pp: float = 0) -> Outlook:

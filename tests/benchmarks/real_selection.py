@@ -23,7 +23,9 @@ def splits(n_videos, repeats):
     table = table.pivot_table("correct", ["video_id", "question_id"], "config")
     for seed in range(repeats):
         rng = np.random.default_rng(seed)
-        chosen = np.isin(table.index.codes[0], rng.choice(len(table.index.levels[0]), n_videos, replace=False))
+        chosen = np.isin(
+            table.index.codes[0], rng.choice(len(table.index.levels[0]), n_videos, replace=False)
+        )
         yield rng, table[chosen], table[~chosen]
 
 

@@ -171,8 +171,10 @@ def test_a_merge_brief_names_the_backbone(hire):
 
 def test_a_merge_brief_says_when_edits_will_be_crossed(hire):
     cross = candidate("cross", (UNIFORM, ANSWER), stage="merge")
-    brief = Brief("merge", [cross, BASE], ["cross", "base"], cross, [Slot()], crossed=True)
-    assert "each one small edit of cross" in shown(hire, brief)["BRIEF.md"]
+    brief = Brief("merge", [cross, BASE], ["cross", "base"], cross, [Slot()], crossed=True, price_pp=5)
+    text = shown(hire, brief)["BRIEF.md"]
+    assert "each one small edit of cross" in text
+    assert "costs 5 points" in text
 
 
 def test_scale_takes_a_changed_constant_and_no_other_edit(hire):

@@ -1,15 +1,23 @@
 """Capped searches with scripted models, through the real sandbox, MLflow and the report."""
 
+from zlib import crc32
+
 import mlflow
 import pytest
 
 import toolkit
+from harness.models.executor import Reply
 from tests.support import ScriptedModels
+
+
+def fickle(pictures, prompt):
+    """Any edit changes some answers."""
+    return Reply("ABCD"[crc32(repr((len(pictures), prompt)).encode()) % 4], {})
 
 
 def evolve(**search):
     overrides = {f"search.{key}": value for key, value in {"audit": 3, **search}.items()}
-    return toolkit.evolve("config.yaml", overrides, models=ScriptedModels().models)
+    return toolkit.evolve("config.yaml", overrides, models=ScriptedModels(fickle).models)
 
 
 def test_a_cap_that_the_seeds_use_up_leaves_a_seed_as_champion(project):
@@ -18,7 +26,7 @@ def test_a_cap_that_the_seeds_use_up_leaves_a_seed_as_champion(project):
 
 
 def test_crosses_and_scale_are_tracked_and_analysed(project):
-    result = evolve(candidates=32, opening=15, scale=3, max_frames=24, total_frames=10**6)
+    result = evolve(candidates=36, opening=15, scale=3, stop_alpha=None, total_frames=10**6)
     runs = mlflow.search_runs(search_all_experiments=True, filter_string="tags.`vh.kind` = 'candidate'")
     assert (runs["tags.vh.stage"] == "scale").sum() == 3
     assert runs["tags.mlflow.runName"].str.endswith("-cross").any()
