@@ -12,7 +12,7 @@ from analysis.verdicts import Scores, mean_stderr
 _CLEAR_Z = 3  # standard errors; a broken candidate counts as no further out than this
 _BROKEN_PP = 10
 _FIT = 1.05  # a proposer's fit to the questions looks like signal, so the measured share is raised
-_DOUBT = 0.4  # the error of the luck, over gain × share × (1 − share); set on the yardstick's tuning worlds
+_DOUBT = 0.6  # the error of the luck, over gain × share × (1 − share); set on the yardstick's tuning worlds
 
 
 @dataclass(frozen=True)
