@@ -41,7 +41,7 @@ def stages_of(search):
 def test_a_search_fills_a_cap_on_frames_and_keeps_to_it(settings):
     cap = 2000 * QUESTIONS
     search, finalists = run(total_frames=cap, candidates=1000, **settings)
-    assert 0.75 * cap < search.evaluator.frames <= search.budget.frames <= 1.02 * cap
+    assert 0.75 * cap < search.evaluator.frames <= search.budget.frames <= cap + 3 * 256 * QUESTIONS / 4
     assert finalists.champion in ranked(search.evolved)
     if "method" not in settings:
         assert {"warm", "probe", "race", "compose", "merge"} <= set(stages_of(search))

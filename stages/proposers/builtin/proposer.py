@@ -65,9 +65,7 @@ class BuiltinProposer:
         proposals = []
         for slot in brief.slots:
             effects = beliefs.draw(rng, _BOLDNESS[brief.stage], hope_for_frames=axis is not None)
-            merit = partial(
-                self._net_promise, recipes, effects, max(beliefs.doubling_price_pp, brief.price_pp)
-            )
+            merit = partial(self._net_promise, recipes, effects, beliefs.doubling_price_pp)
             if slot.kind != "free":
                 parent = next(candidate for candidate in parents if candidate.name == slot.parent)
                 options = self._for_slot(slot, parent, recipes[parent], merit)
