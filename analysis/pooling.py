@@ -46,4 +46,4 @@ def along_frames(frames: Sequence[float], scores: Sequence[float], noise_pp: flo
 
 
 def _with_own_share(fitted: Array, scores: Sequence[float]) -> Array:
-    return fitted + _OWN_SHARE * (np.asarray(scores) - fitted)
+    return fitted + _OWN_SHARE * (np.asarray(scores, dtype=np.float64) - fitted)
