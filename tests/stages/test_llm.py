@@ -100,7 +100,7 @@ def evolve(**settings):
 
 @pytest.fixture(scope="module")
 def searched():
-    return evolve(candidates=156)
+    return evolve(candidates=156, opening=None, cycle=None, scale=0)
 
 
 def test_it_drives_every_stage_from_the_briefs_alone(searched):
