@@ -79,5 +79,5 @@ def plot(groups, path):
             title=f"{world} (simulated), with 95% intervals", xlabel="Frames shown on validation (millions)"
         )
         axes.set(ylabel="True gain over the best seed (points)", xlim=(0, None))
-        axes.legend()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize="small")
     figure.savefig(path, dpi=120)
