@@ -31,6 +31,8 @@ def write_body(request: Request, model: str, logprobs: bool) -> bytes:
     pieces = [first]
     for (_, picture), after in zip(request.shown, rest, strict=True):
         pieces += (_BEFORE_PICTURE, _base64(picture), after)
+    for _, picture in request.shown:
+        picture.release()  # the body holds them now, for as long as the call takes
     return b"".join(pieces)
 
 

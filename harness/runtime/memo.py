@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import _lru_cache_wrapper, cache
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -77,7 +77,7 @@ class MemoClip(Clip):
 class _Unread(Picture):
     """One of a call's pictures. They are read together, when the bytes of any are wanted."""
 
-    _load: Callable[[], list[Picture]]
+    _load: "_lru_cache_wrapper[list[Picture]]"
     _place: int
 
     def __init__(self, digest: str, load: Callable[[], list[Picture]], place: int) -> None:
@@ -86,6 +86,9 @@ class _Unread(Picture):
     @property
     def jpeg(self) -> bytes:
         return self._load()[self._place].jpeg
+
+    def release(self) -> None:
+        self._load.cache_clear()
 
 
 def _size(value: Any) -> int:

@@ -27,6 +27,9 @@ class Picture:
     def digest(self) -> str:
         return hashlib.sha256(self.jpeg).hexdigest()
 
+    def release(self) -> None:
+        """Let go of bytes that can be read again."""
+
     def image(self) -> Image.Image:
         return Image.open(io.BytesIO(self.jpeg))
 

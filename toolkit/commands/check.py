@@ -11,7 +11,7 @@ from harness.errors import ToolkitError
 from harness.runtime.dry import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
-from toolkit.commands.evolve import _answers_left, _check
+from toolkit.commands.evolve import answers_left, check_search
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
 from toolkit.ending import Size
@@ -54,7 +54,7 @@ def check(
     with open_workbench(
         settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
     ) as bench:
-        _check(bench, own_proposer=False)
+        check_search(bench, own_proposer=False)
         progress.doing("timing a few questions")
         return _estimate(bench)
 
@@ -73,7 +73,7 @@ def _estimate(bench: Workbench) -> CheckResult:
     usages = [dry_run(seed_source(name, limits.frames), limits, _UNSURE) for name in SEEDS]
     calls = fmean(usage.calls for usage in usages)
     frames = fmean(min(usage.frames, search.max_frames or usage.frames) for usage in usages)
-    answers = _answers_left(bench, search.candidates + (len(bench.harnesses) or _DEFAULT_SEEDS))
+    answers = answers_left(bench, search.candidates + (len(bench.harnesses) or _DEFAULT_SEEDS))
     trials = answers * frames / (len(sample) * sheet.usage.frames)
     basis = [
         f"{search.candidates} candidates, the seeds, held-out and the audit need about {answers:,} answers. "

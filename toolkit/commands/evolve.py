@@ -51,7 +51,7 @@ def evolve(
         settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
     ) as bench:
         settings = bench.config
-        _check(bench, own_proposer=proposer is not None)
+        check_search(bench, own_proposer=proposer is not None)
         storage = _race_storage(settings.search.race_storage)
         tracker, rules = Tracker(create=True), settings.search
         name = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
@@ -65,7 +65,7 @@ def evolve(
                 rules.feedback_level,
             )
             sheet_of = partial(_sheet, bench, evaluator)
-            ledger = MlflowLedger(tracker, run_id, sheet_of, partial(_answers_left, bench), meter, progress)
+            ledger = MlflowLedger(tracker, run_id, sheet_of, partial(answers_left, bench), meter, progress)
             terms = _terms(bench, evaluator)
             opened = nullcontext(proposer) if proposer else open_proposer(settings.proposer, terms, ledger)
             with opened as chosen:
@@ -96,13 +96,13 @@ def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidat
     return bench.scorer.sheet(candidate.proposal.source, questions)
 
 
-def _answers_left(bench: Workbench, candidates: int) -> int:
+def answers_left(bench: Workbench, candidates: int) -> int:
     validation, held_out = (len(bench.dataset.side(split)) for split in ("validation", "held-out"))
     audited = bench.config.search.audit * min(validation, held_out)
     return candidates * validation + _HELD_OUT_HARNESSES * held_out + audited
 
 
-def _check(bench: Workbench, *, own_proposer: bool) -> None:
+def check_search(bench: Workbench, *, own_proposer: bool) -> None:
     """What a search needs beyond what an evaluation does."""
     config = bench.config
     problems = [
