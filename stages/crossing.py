@@ -77,7 +77,7 @@ class _Crossing:
         base, parts = self._backbone.proposal, [self._edits[edit].proposal for edit in cross]
         edited = [part.source for part in parts]
         source = merge(base.source, edited)
-        if source is None or source in self._sources or excess(base.source, edited, source):
+        if len(cross) < 2 or source is None or source in self._sources or excess(base.source, edited, source):
             return None
         self._sources.add(source)
         hypothesis = f"The edits of {', '.join(part.name for part in parts)} should add up."

@@ -7,7 +7,7 @@ from stages.compose import compose
 from stages.crossing import run_cycle
 from stages.loop import Search
 from stages.nominate import nominate
-from stages.plan import MIN_CYCLE, ROUND
+from stages.plan import MIN_CYCLE, ROUND, WARM_ROUND
 from stages.protocols import Brief
 from stages.race import probe, race
 from stages.records import Candidate, pareto_front, ranked
@@ -51,6 +51,7 @@ def _cells(search: Search, warm: WarmResult, storage: BaseStorage, search_id: st
 def _merge(search: Search, lineage: list[Candidate]) -> Candidate:
     """MERGE: H0 and the cells evolve on, with all earlier work readable. Adds to `lineage`."""
     leader, left, cycle = search.standing(lineage)[0], search.plan.merge, search.settings.cycle
+    left -= max(0, sum(c.stage == "warm" for c in search.evolved) - WARM_ROUND * search.plan.warm_rounds)
     while (size := int(min(left, search.room()))) > 0:
         first = len(search.evolved)
         if cycle and size >= MIN_CYCLE:

@@ -17,6 +17,7 @@ from stages.stopping import full_verdicts
 
 _POOL_SIZE = 6
 _PER_PARENT = 2
+_PATIENCE = 3  # rounds, while nothing has been scored; MERGE pays for those beyond the plan
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def warm_up(search: Search) -> WarmResult:
             0 if max(map(search.merit, ranked(archive))) > search.merit(standing[0]) else unchanged + 1
         )
         most = search.plan.warm_rounds
-        if number >= most or has_plateaued(number, unchanged, most) or search.room() < WARM_ROUND:
+        barren = number < _PATIENCE and not ranked(search.evolved) and search.plan.merge > WARM_ROUND * number
+        done = not barren and (number >= most or has_plateaued(number, unchanged, most))
+        if done or search.room() < WARM_ROUND:
             break
 
     search.require_a_candidate()

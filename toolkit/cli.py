@@ -166,6 +166,7 @@ def ask(
 @click.argument("harness")
 @click.argument("table")
 @click.option("-o", "--output", metavar="FILE", help="Write the answers to this .csv or .jsonl file.")
+@click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @_config("an exported file's or a run's own, else quickstart")
 @_overrides
 @_json
@@ -173,6 +174,7 @@ def predict(
     harness: str,
     table: str,
     output: str | None,
+    force: bool,
     config: tuple[str, ...],
     overrides: tuple[str, ...],
     as_json: bool,
@@ -180,7 +182,7 @@ def predict(
     """Answer a TABLE of unlabelled questions with HARNESS."""
     _run(
         lambda progress: toolkit.predict(
-            harness, table, config or None, overrides, output=output, progress=progress
+            harness, table, config or None, overrides, output=output, force=force, progress=progress
         ),
         as_json,
     )

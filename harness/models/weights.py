@@ -84,7 +84,7 @@ class Weights:
         transformers.logging.disable_progress_bar()
         try:
             return getattr(transformers, auto_class).from_pretrained(
-                self.name, revision=self.commit, **options
+                self.name, revision=self.commit, trust_remote_code=False, **options
             )
         except Exception as error:  # a damaged file raises what its format's reader raises
             raise unusable(self.setting, self.name, error) from error

@@ -152,3 +152,16 @@ def test_smoothing_along_frames_trusts_the_scores_as_far_as_their_noise_allows()
     frames, scores = [16, 32, 64, 128], [70, 70, 69.5, 69]
     assert along_frames(frames, scores, 0.01) == pytest.approx(scores, abs=0.01)
     assert along_frames(frames, scores, 5).argmax() == 3
+
+
+def test_a_barren_first_round_does_not_end_a_search_with_one_warm_round():
+    class Late(Proposer):
+        rounds = 0
+
+        def propose(self, brief):
+            self.rounds += 1
+            return super().propose(brief) if self.rounds > 2 else []
+
+    search, _ = run(Late(0, "blindfolded"), candidates=60)
+    assert stages_of(search)["warm"] == 5
+    assert len(search.evolved) <= 60

@@ -127,3 +127,9 @@ def test_a_seed_s_stand_in_has_its_families_and_about_its_cost(name, grounding):
     )
     assert set(stand_in.families) == set(seed.families)
     assert stand_in.frames == pytest.approx(seed.frames, rel=0.4)
+
+
+def test_two_drawings_are_never_merged_into_one_harness():
+    drawn = [recipe.source() for recipe in SINGLES if any(p.mechanism.step == "render" for p in recipe.parts)]
+    assert len(drawn) > 1
+    assert all(merge(Recipe(4).source(), [drawn[0], other]) is None for other in drawn[1:])

@@ -236,6 +236,10 @@ def test_predict_keeps_text_as_text_and_survives_a_failed_row(chat_server, tmp_p
     assert second["prediction"] == "" and "AssertionError" in second["error"]
     assert "B. blue" in cli(*command).stdout
     assert cli(*command, "-o", "new.csv").exit_code == 2
+    assert [cli(*command, "-o", tmp_path / "out.csv", *more).exit_code for more in ([], ["--force"])] == [
+        2,
+        0,
+    ]
     Path(path).write_text(Path(path).read_text() + "import os\n")
     assert cli(*command).exit_code == 1
 

@@ -32,13 +32,15 @@ def predict(
     overrides: Overrides = (),
     *,
     output: str | Path | None = None,
+    force: bool = False,
     progress: Progress | None = None,
     models: Models | None = None,
 ) -> PredictResult:
     """Answer each row of a table in the format of docs/data.md, whose gold, if any, is ignored.
 
     Videos are looked for beside the table, or in `data.videos`. `output` names a .csv or .jsonl file to
-    write. The settings are found as for `ask`. A failure on one row costs only that row.
+    write, which replaces another only with `force`. The settings are found as for `ask`. A failure on
+    one row costs only that row.
     """
     table = Path(table).expanduser().absolute()
     if not table.is_file():
@@ -46,6 +48,8 @@ def predict(
     settings = settings_for(str(harness), config, overrides)
     if output is not None:
         _check_destination(output := Path(output).expanduser(), table, settings.data.path)
+        if output.exists() and not force:
+            raise InputError(f"--output: {output} exists. Name another file, or add --force to replace it.")
     rows = read_table(table, settings.data.videos or table.parent, validation=0, split_seed=0, labelled=False)
     found = answer_questions(str(harness), settings, rows, progress or Progress(), models)
     if output is not None:

@@ -98,6 +98,8 @@ class Recipe:
             step: "".join(f"        {part.call()}\n" for part in self.parts if part.mechanism.step == step)
             for step in _CALLS
         }
+        # Two edits that each add a drawing must collide, since one cannot redraw the other's pictures.
+        lines["render"] = lines["render"] or "        # They are shown as they are.\n"
         return "\n\n".join(
             [_TEMPLATE.format(count=self.count, **lines), *(p.mechanism.source for p in self.parts)]
         )

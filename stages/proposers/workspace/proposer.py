@@ -49,6 +49,7 @@ class WorkspaceProposer:
 
     def propose(self, brief: Brief) -> list[Proposal]:
         task = "branch" if brief.charter and brief.stage != "scale" else brief.stage
+        task = "cycle" if brief.crossed else task
         outcome = self._commission(
             task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
         )
