@@ -265,7 +265,10 @@ def group_tables(found: Findings) -> Iterator[Table]:
         for one in found.contrasts
         for test, matched in [(one.held_out, one.matched_budget)]
     ]:
-        note = "p is from the one-sided permutation test. Matched, both groups keep to the cheaper's frames."
+        note = (
+            "p is from the one-sided permutation test. Matched, both groups keep to the cheaper's frames; "
+            "that interval holds for these searches, and leaves out the luck of a search."
+        )
         yield Table(
             "Group against group", ["On held-out", "Gain", "Welch's t", "p", "At matched frames"], rows, note
         )

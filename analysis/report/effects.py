@@ -41,7 +41,6 @@ def transfer(groups: Mapping[str, tuple[Sequence[SearchRecord], Figures]]) -> Pl
                 lw=1.4,
                 label=f"{name}: {label}" if name else label,
             )
-        axes.autoscale(False)
         axes.axline((0, 0), slope=1, color=INK, lw=0.8, ls="--", label="full transfer")
         axes.set(xlabel="Validation, from the search's mean (points)", ylabel="Held-out, likewise (points)")
 
