@@ -22,7 +22,9 @@ KEYS = (
 # Python reads an encoding from the first two lines, so they hold nothing that anybody else wrote.
 _START = "# A harness exported by vh-toolkit. Scores are in percent.\n#\n"
 _END = "# The harness follows. Line numbers in messages count from the next line.\n"
-_HEADER = re.compile(rf"{re.escape(_START)}((?:#.*\n)*?){re.escape(_END)}")
+# An editor may leave blanks at the ends of lines.
+_OPENING, _CLOSING = (re.escape(text).replace("\\\n", "[ \t]*\n") for text in (_START, _END))
+_HEADER = re.compile(rf"{_OPENING}((?:#.*\n)*?){_CLOSING}")
 
 
 def with_header(source: str, facts: Mapping[str, object], settings: Mapping[str, object]) -> str:
@@ -34,14 +36,14 @@ def with_header(source: str, facts: Mapping[str, object], settings: Mapping[str,
 def split_header(text: str) -> tuple[str | None, str]:
     """The header's YAML, if the file starts with one, and the source."""
     match = _HEADER.match(text)
-    return (re.sub(r"(?m)^#", "", match[1]), text[match.end() :]) if match else (None, text)
+    return (re.sub(r"(?m)^#|(?<![ \t])[ \t]+$", "", match[1]), text[match.end() :]) if match else (None, text)
 
 
 def read_settings(name: str, text: str) -> dict[str, Any] | None:
     """The settings in a file's header, as "section.key"; None for a file that was not exported."""
     damaged = InputError(f"{name}: its header is damaged or not at the top. Export the harness again.")
     if (header := split_header(text)[0]) is None:
-        if _START in text or _END in text:
+        if re.search(f"{_OPENING}|{_CLOSING}", text):
             raise damaged
         return None
     try:

@@ -314,3 +314,8 @@ def test_cache_prunes_only_our_own_entries(tmp_path):
 def test_ui_refuses_a_taken_port(chat_server):
     with pytest.raises(toolkit.InputError, match="--port"), toolkit.ui(chat_server.server_port):
         pass
+
+
+def test_blanks_at_the_ends_of_a_header_s_lines_change_nothing():
+    text = with_header("code\n", {}, {"harness.frames": 5})
+    assert read_settings("", text.replace("\n", " \t\n")) == {"harness.frames": 5}

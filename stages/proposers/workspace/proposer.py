@@ -48,7 +48,7 @@ class WorkspaceProposer:
         self._has_succeeded = False
 
     def propose(self, brief: Brief) -> list[Proposal]:
-        task = "branch" if brief.charter and brief.stage != "scale" else brief.stage
+        task: str = "branch" if brief.charter and brief.stage != "scale" else brief.stage
         task = "cycle" if brief.crossed else task
         outcome = self._commission(
             task, self._facts(brief), lambda files: read_proposals(files, brief, self._reviewer)
