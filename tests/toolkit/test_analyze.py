@@ -43,9 +43,10 @@ def searches(lay_out, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         puppet.write_questions(300, 420)
+        eager = {"search.stop_alpha": 0.2}  # so that any audit draws stopped candidates
         sizes = [("srsi", 0, 45), ("srsi", 1, 15), ("brsi", 0, 15), ("brsi", 1, 15)]
         results = [
-            puppet.evolve({"search.method": method, "search.seed": seed, "search.candidates": size})
+            puppet.evolve({"search.method": method, "search.seed": seed, "search.candidates": size, **eager})
             for method, seed, size in sizes
         ]
         moved = tmp_path_factory.mktemp("moved")
