@@ -43,11 +43,12 @@ def searches(lay_out, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         puppet.write_questions(300, 420)
-        eager = {"search.stop_alpha": 0.2}  # so that any audit draws stopped candidates
-        sizes = [("srsi", 0, 45), ("srsi", 1, 15), ("brsi", 0, 15), ("brsi", 1, 15)]
+        # In the paper's plan most candidates can be stopped, so the first search's audit draws some.
+        plain = {"search.opening": None, "search.cycle": None, "search.scale": 0, "search.stop_alpha": 0.1}
+        plans = [("srsi", 0, 45, plain), ("srsi", 1, 45, {}), ("brsi", 0, 15, {}), ("brsi", 1, 15, {})]
         results = [
-            puppet.evolve({"search.method": method, "search.seed": seed, "search.candidates": size, **eager})
-            for method, seed, size in sizes
+            puppet.evolve({"search.method": method, "search.seed": seed, "search.candidates": size, **more})
+            for method, seed, size, more in plans
         ]
         moved = tmp_path_factory.mktemp("moved")
         for name in ("mlflow.db", "mlruns"):
