@@ -1,7 +1,6 @@
 """What a search has spent, and how many more candidates its caps pay for."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 
 from stages.heat import Entry
@@ -15,12 +14,19 @@ _RECENT = 15  # candidates, by whose cost the next ones are priced
 class Budget:
     """It stands between the stages and the evaluator, to count frames whether or not a cache holds them."""
 
-    def __init__(self, settings: SearchSettings, evaluator: Evaluator, tokens: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        settings: SearchSettings,
+        evaluator: Evaluator,
+        tokens: Callable[[], float],
+        seconds: Callable[[], float],
+    ) -> None:
         self.question_ids = evaluator.question_ids
         self.frames = 0.0
         self._evaluator = evaluator
         self._tokens = tokens
-        self._started = time.monotonic()
+        self._seconds = seconds
+        self._started = seconds()
         caps = {name: getattr(settings, name) for name in ("total_frames", "proposer_tokens", "hours")}
         self.caps: dict[str, float] = {name: cap for name, cap in caps.items() if cap}
         self._marks = [(0, self.spent())]
@@ -32,7 +38,7 @@ class Budget:
         return parts
 
     def spent(self) -> dict[str, float]:
-        hours = (time.monotonic() - self._started) / 3600
+        hours = (self._seconds() - self._started) / 3600
         return {"total_frames": self.frames, "proposer_tokens": self._tokens(), "hours": hours}
 
     def mark(self, n_evolved: int) -> None:

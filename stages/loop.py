@@ -1,6 +1,7 @@
 """The one loop that every stage runs: propose, check, evaluate, record."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -43,9 +44,10 @@ class Search:
     seeds: list[Candidate] = field(default_factory=list)
     evolved: list[Candidate] = field(default_factory=list)
     tokens: Callable[[], float] = lambda: 0  # all that the proposer has read and written so far
+    seconds: Callable[[], float] = time.monotonic  # the clock of `search.hours`
 
     def __post_init__(self) -> None:
-        self.budget = Budget(self.settings, self.evaluator, self.tokens)
+        self.budget = Budget(self.settings, self.evaluator, self.tokens, self.seconds)
 
     @property
     def plan(self) -> Plan:

@@ -9,7 +9,6 @@ from sys import intern
 from harness.guard import violations
 from harness.runtime import Outcome, Task
 from harness.sandbox.host import HarnessError
-from harness.spans import best_iou
 from harness.usage import Exchange, Usage
 from toolkit.answering import Answerer, Job
 from toolkit.data.questions import Question
@@ -29,10 +28,7 @@ class Answer:
 
     @property
     def score(self) -> float:
-        prediction = self.outcome.prediction
-        if isinstance(prediction, tuple):
-            return best_iou(prediction, self.question.spans)
-        return float(prediction == self.question.answer)
+        return self.question.mark(self.outcome.prediction)
 
 
 @dataclass(frozen=True)

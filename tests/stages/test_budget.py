@@ -1,7 +1,6 @@
 """Caps, cycles and SCALE, through the real stages on the simulated world."""
 
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import optuna
@@ -26,9 +25,8 @@ PAPER = {"stop_alpha": None, "opening": None, "cycle": None, "scale": 0}
 def run(proposer=None, kind=None, **settings):
     evaluator = Evaluator(World(kind or Kind(questions=QUESTIONS), 0))
     proposer = proposer or Proposer(0, "blindfolded")
-    search = Search(
-        proposer, evaluator, Ledger(), SearchSettings(**settings), tokens=lambda: 1000 * proposer.proposals
-    )
+    costs = {"tokens": lambda: 1000 * proposer.proposals, "seconds": lambda: 360 * proposer.proposals}
+    search = Search(proposer, evaluator, Ledger(), SearchSettings(**settings), **costs)
     seeds = [Proposal(name, seed.source) for name, seed in SEEDS.items()]
     return search, run_search(search, seeds, optuna.storages.InMemoryStorage(), "search")
 
@@ -64,11 +62,9 @@ def test_a_cap_on_the_proposer_s_tokens():
     assert {"warm", "race", "merge", "scale"} <= set(stages_of(search))
 
 
-def test_a_cap_on_hours(monkeypatch):
-    proposer = Proposer(0, "blindfolded")
-    monkeypatch.setattr("stages.budget.time", SimpleNamespace(monotonic=lambda: 360 * proposer.proposals))
-    search, _ = run(proposer, hours=5)
-    assert 35 <= proposer.proposals <= 50
+def test_a_cap_on_hours():
+    search, _ = run(hours=5)
+    assert 35 <= search.proposer.proposals <= 50
     assert {"warm", "race", "merge", "scale"} <= set(stages_of(search))
 
 

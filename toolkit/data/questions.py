@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from harness.spans import best_iou
+
 Split = Literal["validation", "held-out"]
 Spans = tuple[tuple[float, float], ...]
 
@@ -31,3 +33,9 @@ class Question:
     def grounding(self) -> bool:
         """Whether the answer is a span of time and not a letter."""
         return not self.options
+
+    def mark(self, prediction: str | tuple[float, float] | None) -> float:
+        """From 0 to 1."""
+        if isinstance(prediction, tuple):
+            return best_iou(prediction, self.spans)
+        return float(prediction == self.answer)
