@@ -59,7 +59,7 @@ class Bench:
         folder.mkdir()
 
     def check(self):
-        return f"checked {(self.folder / 'draft').read_text()}"
+        return True, f"checked {(self.folder / 'draft').read_text()}"
 
     def frames(self, question_id, seconds):
         (self.folder / "frame.jpg").touch()
@@ -256,7 +256,7 @@ def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
         if grep -q 'out of ideas'; then sed -i 's/(4)/(4)[::-1]/' out/1.py; ./check; exit; fi
         cp archive/seed/harness.py out/1.py
         echo '{"name": "back", "parent": "seed", "hypothesis": "h", "mechanisms": ["order"]}' > out/1.json
-        echo out of ideas; exit 1
+        ./check; status=$?; echo out of ideas; exit $status
         """,
     )
     evaluation = Evaluation({"q1": 1.0, "q2": 0.0}, dict.fromkeys(["q1", "q2"], Usage(frames=4)))
@@ -268,6 +268,7 @@ def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
     assert proposals == [Proposal("back", source.replace("(4)", "(4)[::-1]"), "seed", "h", ("order",))]
     first, second, _review = journal.transcripts
     assert (first["status"], second["status"]) == (1, 0)
+    assert "Not ready" in first["output"]
     assert second["output"].startswith("slot 1: passes")
 
 
@@ -338,9 +339,9 @@ def test_the_presets_pass_one_key_and_no_web_tool(preset, key, no_web):
 
 def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch):
     statuses = iter([0, 1, 1, 0, 1, 1, 1])
-    bench.check = lambda: str(next(statuses))
+    bench.check = lambda: (next(statuses) == 0, "")
     monkeypatch.setattr("stages.proposers.command.agent._FIRST_WAIT_S", 0)
-    settings = ProposerSettings(backend="command", command=["sh", "-c", "exit $(./check)"], retries=2)
+    settings = ProposerSettings(backend="command", command=["sh", "check"], retries=2)
     agent = CommandAgent(settings, TERMS, bench.journal)
     agent.work(bench, "")
     agent.work(bench, "")

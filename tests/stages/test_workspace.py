@@ -193,7 +193,7 @@ def test_the_check_points_out_frames_over_the_budget(hire, max_frames, is_over):
     def check(workspace):
         for path, content in SOUND.items():
             (workspace.folder / path).write_text(content)
-        reports.append(workspace.check())
+        reports.append(workspace.check()[1])
 
     assert hire(check, max_frames=max_frames)[0].propose(brief_of(BASE))
     assert f"frames={max_frames or 8}," in reports[0]

@@ -60,7 +60,8 @@ class Relay:
     def _reply(self, request: Sequence[str]) -> tuple[int, str]:
         match request:
             case ["check", *_]:
-                return 0, self._workspace.check()
+                is_ready, report = self._workspace.check()
+                return 0 if is_ready else 1, report
             case ["frames", question_id, *words] if seconds := _numbers(words):
                 return 0, self._workspace.frames(question_id, seconds)
         return 2, _USAGE

@@ -17,8 +17,8 @@ class Workspace(Protocol):
     @property
     def folder(self) -> Path: ...
 
-    def check(self) -> str:
-        """A report on what is written so far."""
+    def check(self) -> tuple[bool, str]:
+        """Whether what is written so far is ready, and a report on it."""
 
     def frames(self, question_id: str, seconds: Sequence[float]) -> str:
         """Write JPEGs into the folder and name them, a line each, or say why there are none."""

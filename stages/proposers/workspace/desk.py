@@ -24,12 +24,13 @@ class Desk:
     read_back: Callable[[Files], Outcome[Any]]
     n_frames: int = 0
 
-    def check(self) -> str:
+    def check(self) -> tuple[bool, str]:
         outcome = self.read_back(Files(self.folder))
         lines = [*outcome.remarks, *outcome.reasons]
         if len(self.notes() or "") > MAX_NOTES_CHARS:
             lines.append(f"{NOTES}: only its last {MAX_NOTES_CHARS:,} characters will be kept; shorten it")
-        return "\n".join([*lines, "Not ready: mend the above." if outcome.reasons else "Ready."])
+        is_ready = not outcome.reasons
+        return is_ready, "\n".join([*lines, "Ready." if is_ready else "Not ready: mend the above."])
 
     def frames(self, question_id: str, seconds: Sequence[float]) -> str:
         viewer = self.terms.viewer

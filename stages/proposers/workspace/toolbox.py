@@ -120,7 +120,7 @@ class Toolbox:
     @tool
     def check(self) -> str:
         """Check what is in out/ against the brief, the guard and a dry run. It scores nothing."""
-        return self._workspace.check()
+        return self._workspace.check()[1]
 
     @tool
     def notes(self, content: str) -> str:
