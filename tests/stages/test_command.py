@@ -348,3 +348,9 @@ def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch)
     with pytest.raises(InfrastructureError):
         agent.work(bench, "")
     assert [run["status"] for run in bench.journal.transcripts] == [0, 1, 1, 0, 1, 1, 1]
+
+
+def test_lists_may_be_given_as_one_string():
+    settings = ProposerSettings(command="agent -p 'two words'", ports="443, 8443", env="A,B", readable=None)
+    assert (settings.command, settings.ports) == (["agent", "-p", "two words"], [443, 8443])
+    assert (settings.env, settings.readable) == (["A", "B"], [])

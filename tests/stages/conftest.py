@@ -1,0 +1,23 @@
+from contextlib import closing
+
+import pytest
+
+from harness.sandbox.host import Sandbox
+from stages.proposers.settings import ProposerSettings
+from stages.proposers.terms import Terms
+from stages.proposers.workspace.proposer import WorkspaceProposer
+from tests.stages.agents import (
+    LIMITS,
+    Diary,
+)
+from tests.stages.scribe import Scribe
+
+
+@pytest.fixture(scope="module")
+def hire():
+    def hire(*attempts, templates=None, **terms):
+        agent, settings = Scribe(attempts), ProposerSettings(templates=templates, send_backs=2)
+        return WorkspaceProposer(agent, settings, Terms(LIMITS, **terms), Diary(), sandbox), agent
+
+    with closing(Sandbox(LIMITS.cpu_s, LIMITS.memory_mb)) as sandbox:
+        yield hire
