@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -12,33 +12,20 @@ from stages.loop import Search
 from stages.records import Candidate, pareto_front
 from stages.search import Finalists
 from toolkit.data.questions import Question
-from toolkit.progress import Progress
 from toolkit.scoring import Sheet
+from toolkit.search_run import SearchRun
 from toolkit.tracking.records import log_answers
-from toolkit.tracking.store import AUDIT, COMPLETED, Tracker
-from toolkit.workbench import Workbench
+from toolkit.tracking.store import AUDIT, COMPLETED
 
 
 class Audit:
     """A crash here costs one answer, as on held-out: nothing is selected any more."""
 
-    def __init__(
-        self,
-        bench: Workbench,
-        tracker: Tracker,
-        search_id: str,
-        run_ids: Mapping[str, str],
-        progress: Progress,
-    ) -> None:
-        self._bench = bench
-        self._scorer = bench.scorer
-        self._validation = bench.dataset.side("validation")
-        self._held_out = bench.dataset.side("held-out")
+    def __init__(self, run: SearchRun) -> None:
+        self._run = run
+        self._scorer = run.bench.scorer
+        self._validation, self._held_out = run.validation, run.held_out
         self._part = audit_part(self._held_out, len(self._validation))
-        self._tracker = tracker
-        self._search_id = search_id
-        self._run_ids = run_ids
-        self._progress = progress
 
     def score_sample(self, search: Search, finalists: Finalists) -> None:
         """A random sample and its references, on all of validation and on a part of held-out.
@@ -64,27 +51,27 @@ class Audit:
         ]
         stopped = [candidate for candidate in sample if candidate.stopped]
 
-        self._progress.doing(f"audit: {size} candidates drawn at random, and their references")
-        self._progress.expect(len(stopped) * len(self._validation) + (len(wanted) + 4) * len(self._part))
+        self._run.progress.doing(f"audit: {size} candidates drawn at random, and their references")
+        self._run.progress.expect(len(stopped) * len(self._validation) + (len(wanted) + 4) * len(self._part))
         self._score(stopped, self._validation, COMPLETED, "completed_score")
         self._score(wanted, self._part, AUDIT, "audit_score")
-        run_ids = [self._run_ids[candidate.name] for candidate in sample]
+        run_ids = [self._run.run_ids[candidate.name] for candidate in sample]
         for run_id in run_ids:
-            self._tracker.log(run_id, tags={"vh.audited": "true"})
+            self._run.tracker.log(run_id, tags={"vh.audited": "true"})
         report = {"sample": run_ids, "population": len(population), "held_out_questions": len(self._part)}
-        self._tracker.log_json(self._search_id, "reports/audit.json", report)
+        self._run.tracker.log_json(self._run.search_id, "reports/audit.json", report)
 
     def score_controls(self, finalists: Finalists) -> None:
         """The champion and the best seed without their videos. Text is cheap, so it gets all of held-out."""
         pair = list(dict.fromkeys([finalists.champion, finalists.best_seed]))
-        videos = self._bench.runtime.videos
+        videos = self._run.bench.runtime.videos
         donors = donors_of(
             sorted(self._held_out, key=lambda one: videos.clip(one.path, one.end_s).duration_s)
         )
         for control, questions in zip(get_args(Control), (self._held_out, self._part), strict=True):
             if originals := [question for question in questions if question.id in donors]:
-                self._progress.doing(f"blind control: {control.replace('_', ' ')}")
-                self._progress.expect(len(pair) * len(originals))
+                self._run.progress.doing(f"blind control: {control.replace('_', ' ')}")
+                self._run.progress.expect(len(pair) * len(originals))
                 asked = [_disguised(question, donors[question.id], control) for question in originals]
                 self._score(pair, asked, f"{control}.json", f"{control}_score", originals)
 
@@ -100,7 +87,7 @@ class Audit:
         for candidate, sheet in zip(candidates, sheets, strict=True):
             pairs = zip(sheet.answers, tracked_as or questions, strict=True)
             tracked = Sheet([replace(answer, question=question) for answer, question in pairs], None)
-            log_answers(self._tracker, self._run_ids[candidate.name], tracked, table, metric)
+            log_answers(self._run.tracker, self._run.run_ids[candidate.name], tracked, table, metric)
 
 
 def _disguised(question: Question, donor: Question, control: Control) -> Question:

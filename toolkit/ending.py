@@ -15,13 +15,12 @@ from stages.search import Finalists
 from toolkit.audit import Audit
 from toolkit.data.questions import Question
 from toolkit.held_out import Champion, Comparison, HeldOut, Standing
-from toolkit.progress import Progress
+from toolkit.search_run import SearchRun
 from toolkit.spending import Meter, Spent
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.reading import Reader
 from toolkit.tracking.spans import trace_champion
-from toolkit.tracking.store import SUMMARY, Tracker
-from toolkit.workbench import Workbench
+from toolkit.tracking.store import SUMMARY
 
 
 @dataclass(frozen=True)
@@ -53,22 +52,18 @@ class EvolveResult:
 
 @dataclass(frozen=True)
 class Ending:
-    bench: Workbench
-    tracker: Tracker
-    search_id: str
+    run: SearchRun
     ledger: MlflowLedger
     meter: Meter
-    progress: Progress
 
     def conclude(self, search: Search, finalists: Finalists) -> EvolveResult:
         """The summary is tracked as soon as held-out is scored, and no fault of a server then loses it."""
-        validation, held_out = self.bench.dataset.side("validation"), self.bench.dataset.side("held-out")
-        context = (self.bench, self.tracker, self.search_id, self.ledger.run_ids, self.progress)
+        validation, held_out = self.run.validation, self.run.held_out
         with self.meter.timing("evaluating_s"):
-            standings = HeldOut(*context).score(search, finalists)
+            standings = HeldOut(self.run).score(search, finalists)
         self.ledger.close_phase("held-out")
         result = EvolveResult(
-            self.search_id,
+            self.run.search_id,
             len(search.evolved),
             *standings,
             validation=Size.of(validation),
@@ -82,23 +77,25 @@ class Ending:
 
         if search.settings.audit:
             with self._extra("audit", "evaluating_s", result.warnings):
-                Audit(*context).score_sample(search, finalists)
+                Audit(self.run).score_sample(search, finalists)
             with self._extra("blind control", "evaluating_s", result.warnings):
-                Audit(*context).score_controls(finalists)
-        self.progress.doing("writing the report")
+                Audit(self.run).score_controls(finalists)
+        self.run.progress.doing("writing the report")
         with self._extra("report", "tracking_s", result.warnings):
-            record = replace(Reader(self.tracker).search(self.search_id), state="finished")
+            record = replace(Reader(self.run.tracker).search(self.run.search_id), state="finished")
             found = findings([record], DEFAULT_GAIN_PP)
             result.warnings.extend(warnings(found.searches[0]))
-            self.tracker.log_text(self.search_id, "report.html", page([record], found))
+            self.run.tracker.log_text(self.run.search_id, "report.html", page([record], found))
         with self._extra("tracing", "tracking_s", result.warnings):
             source = finalists.champion.proposal.source
-            trace_champion(self.tracker, result.champion.run_id, source, self.bench.scorer, validation)
+            trace_champion(
+                self.run.tracker, result.champion.run_id, source, self.run.bench.scorer, validation
+            )
         return self._summarise(result)
 
     def _summarise(self, result: EvolveResult) -> EvolveResult:
         result = replace(result, seconds=self.meter.totals()["seconds"])
-        self.tracker.log_json(self.search_id, SUMMARY, result)
+        self.run.tracker.log_json(self.run.search_id, SUMMARY, result)
         return result
 
     @contextmanager

@@ -1,6 +1,6 @@
 """The end of a search: the forecast, the seeds at the champion's frames, and only then held-out scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from analysis.transfer import Forecast
@@ -10,11 +10,10 @@ from stages.foresight import foresee
 from stages.loop import Search
 from stages.records import Candidate, ranked
 from stages.search import Finalists
-from toolkit.progress import Progress
 from toolkit.scoring import CategoryScore, Sheet
+from toolkit.search_run import SearchRun
 from toolkit.tracking.records import log_held_out, log_validation
-from toolkit.tracking.store import SOURCE, Tracker
-from toolkit.workbench import Workbench
+from toolkit.tracking.store import SOURCE
 
 
 @dataclass(frozen=True)
@@ -53,21 +52,10 @@ class _Entrant:
 
 
 class HeldOut:
-    def __init__(
-        self,
-        bench: Workbench,
-        tracker: Tracker,
-        search_id: str,
-        run_ids: Mapping[str, str],
-        progress: Progress,
-    ) -> None:
-        self._scorer = bench.scorer
-        self._validation = bench.dataset.side("validation")
-        self._held_out = bench.dataset.side("held-out")
-        self._tracker = tracker
-        self._search_id = search_id
-        self._run_ids = run_ids
-        self._progress = progress
+    def __init__(self, run: SearchRun) -> None:
+        self._run = run
+        self._scorer = run.bench.scorer
+        self._validation, self._held_out = run.validation, run.held_out
 
     def score(self, search: Search, finalists: Finalists) -> tuple[Champion, Standing, list[Comparison]]:
         champion, best_seed = self._entrant(finalists.champion), self._entrant(finalists.best_seed)
@@ -76,11 +64,11 @@ class HeldOut:
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
 
         entrants = list(dict.fromkeys([*seeds, *map(self._entrant, finalists.front), champion, *matched]))
-        self._progress.doing(f"held-out: {len(entrants)} harnesses")
-        self._progress.expect(len(entrants) * len(self._held_out))
+        self._run.progress.doing(f"held-out: {len(entrants)} harnesses")
+        self._run.progress.expect(len(entrants) * len(self._held_out))
         sheets = self._scorer.score([(entrant.source, self._held_out) for entrant in entrants], forgive=True)
         for entrant, sheet in zip(entrants, sheets, strict=True):
-            log_held_out(self._tracker, entrant.run_id, sheet)
+            log_held_out(self._run.tracker, entrant.run_id, sheet)
 
         standing = Champion(
             **vars(self._standing(champion)),
@@ -93,7 +81,7 @@ class HeldOut:
             "held_out_score": standing.held_out,
             "mean_frames": standing.mean_frames,
         }
-        self._tracker.log(self._search_id, metrics=metrics)
+        self._run.tracker.log(self._run.search_id, metrics=metrics)
         rivals = [rival for rival in dict.fromkeys([best_seed, *matched]) if rival != champion]
         return (
             standing,
@@ -102,20 +90,20 @@ class HeldOut:
         )
 
     def _entrant(self, candidate: Candidate) -> _Entrant:
-        return _Entrant(candidate.name, self._run_ids[candidate.name], candidate.proposal.source)
+        return _Entrant(candidate.name, self._run.run_ids[candidate.name], candidate.proposal.source)
 
     def _forecast(self, search: Search, champion: Candidate) -> Forecast | None:
         foreseen = foresee(search, champion, len(self._held_out))
         figures = (foreseen.estimate, *foreseen.interval) if foreseen else ()
         metrics = dict(zip(("estimate", "forecast_low", "forecast_high"), figures, strict=False))
-        self._tracker.log(
-            self._search_id, metrics=metrics, tags={"vh.champion": self._run_ids[champion.name]}
+        self._run.tracker.log(
+            self._run.search_id, metrics=metrics, tags={"vh.champion": self._run.run_ids[champion.name]}
         )
         return foreseen
 
     def _matched(self, frames: int, seeds: Sequence[_Entrant]) -> list[_Entrant]:
         """The simple seeds at that many frames: those that the search began with, if it is their count."""
-        self._progress.doing(f"the simple seeds at the champion's {frames} frames")
+        self._run.progress.doing(f"the simple seeds at the champion's {frames} frames")
         sources = {name: seed_source(name, frames) for name in SIMPLE_SEEDS}
         sheets = self._scorer.score([(source, self._validation) for source in sources.values()])
         matched = []
@@ -127,12 +115,12 @@ class HeldOut:
         return matched
 
     def _track_baseline(self, name: str, source: str, sheet: Sheet) -> _Entrant:
-        run_id = self._tracker.start(
-            name, {"vh.kind": "baseline", "vh.search": self._search_id}, self._search_id
+        run_id = self._run.tracker.start(
+            name, {"vh.kind": "baseline", "vh.search": self._run.search_id}, self._run.search_id
         )
-        self._tracker.log_text(run_id, SOURCE, source)
-        log_validation(self._tracker, run_id, sheet)
-        self._tracker.end(run_id, "FAILED" if sheet.failure else "FINISHED")
+        self._run.tracker.log_text(run_id, SOURCE, source)
+        log_validation(self._run.tracker, run_id, sheet)
+        self._run.tracker.end(run_id, "FAILED" if sheet.failure else "FINISHED")
         return _Entrant(name, run_id, source)
 
     def _sheets(self, entrant: _Entrant) -> tuple[Sheet, Sheet]:

@@ -11,13 +11,13 @@ from harness.errors import ToolkitError
 from harness.runtime.dry import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
-from toolkit.commands.evolve import answers_left, check_search
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
 from toolkit.ending import Size
+from toolkit.preflight import answers_left, open_search_bench
 from toolkit.progress import Progress
 from toolkit.scoring import Sheet
-from toolkit.workbench import Workbench, open_workbench
+from toolkit.workbench import Workbench
 
 _LOCAL_TRIAL, _ENDPOINT_TRIAL = 8, 64  # the most questions to try
 _DEFAULT_SEEDS = 6
@@ -51,10 +51,7 @@ def check(
     It asks up to 64 validation questions twice, and tracks nothing. Raises InputError as `evolve` would.
     """
     settings, progress = load_config(config, overrides), progress or Progress()
-    with open_workbench(
-        settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
-    ) as bench:
-        check_search(bench, own_proposer=False)
+    with open_search_bench(settings, settings.search.seeds or (), progress, models) as bench:
         progress.doing("timing a few questions")
         return _estimate(bench)
 

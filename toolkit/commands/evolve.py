@@ -8,10 +8,9 @@ from functools import partial
 import optuna
 
 from harness.errors import InputError
-from harness.guard import violations
 from harness.runtime.services import Models
 from stages.loop import Search
-from stages.proposers.factory import check_proposer, open_proposer
+from stages.proposers.factory import open_proposer
 from stages.proposers.terms import Terms
 from stages.protocols import Proposer
 from stages.records import Candidate
@@ -20,15 +19,15 @@ from stages.seeding import default_seeds
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
+from toolkit.preflight import answers_left, open_search_bench
 from toolkit.progress import Progress
 from toolkit.scoring import Sheet
+from toolkit.search_run import SearchRun
 from toolkit.spending import Meter
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.records import log_questions, start_top_run
 from toolkit.tracking.store import Tracker, creation_lock
-from toolkit.workbench import Workbench, open_workbench
-
-_HELD_OUT_HARNESSES = 12  # a guess, for the time left: the seeds, the front and the controls
+from toolkit.workbench import Workbench
 
 
 def evolve(
@@ -47,11 +46,10 @@ def evolve(
     """
     started = time.monotonic()
     settings, progress = load_config(config, overrides), progress or Progress()
-    with open_workbench(
-        settings, ("validation", "held-out"), settings.search.seeds or (), progress, models
+    with open_search_bench(
+        settings, settings.search.seeds or (), progress, models, own_proposer=proposer is not None
     ) as bench:
         settings = bench.config
-        check_search(bench, own_proposer=proposer is not None)
         storage = _race_storage(settings.search.race_storage)
         tracker, rules = Tracker(create=True), settings.search
         name = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
@@ -79,7 +77,8 @@ def evolve(
                 seeds = bench.harnesses or default_seeds(terms)
                 ledger.close_phase("set-up")
                 finalists = run_search(search, seeds, storage, run_id)
-            return Ending(bench, tracker, run_id, ledger, meter, progress).conclude(search, finalists)
+            run = SearchRun(bench, tracker, run_id, ledger.run_ids, progress)
+            return Ending(run, ledger, meter).conclude(search, finalists)
 
 
 def _proposer_tokens(meter: Meter) -> float:
@@ -94,34 +93,6 @@ def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidat
         asked = [question for key, question in pairs if key in candidate.evaluation.scores]
         return replace(bench.scorer.sheet(candidate.proposal.source, asked, forgive=True), failure=None)
     return bench.scorer.sheet(candidate.proposal.source, questions)
-
-
-def answers_left(bench: Workbench, candidates: int) -> int:
-    validation, held_out = (len(bench.dataset.side(split)) for split in ("validation", "held-out"))
-    audited = bench.config.search.audit * min(validation, held_out)
-    return candidates * validation + _HELD_OUT_HARNESSES * held_out + audited
-
-
-def check_search(bench: Workbench, *, own_proposer: bool) -> None:
-    """What a search needs beyond what an evaluation does."""
-    config = bench.config
-    problems = [
-        f"search.seeds: {seed.name}, {problem}."
-        for seed in bench.harnesses
-        for problem in violations(seed.source)
-    ]
-    if problems:
-        raise InputError(*problems)
-    if not own_proposer:
-        private = {
-            config.cache.dir,
-            *Tracker.local_paths(),
-            *(question.path for question in bench.dataset.questions),
-        }
-        private |= {config.data.path.absolute()} if config.data.path else set()
-        check_proposer(config.proposer, sorted(private), confined=bench.runtime.confined)
-    bench.runtime.services.retriever.check()
-    bench.runtime.services.detector.check()
 
 
 def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
