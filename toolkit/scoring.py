@@ -81,7 +81,7 @@ class Scorer:
     """Asks each harness each question once, however often its answer is wanted."""
 
     def __init__(self, answerer: Answerer, progress: Progress, keep_exchanges: bool) -> None:
-        self._answerer = answerer
+        self.answerer = answerer
         self._keep_exchanges = keep_exchanges
         self._progress = progress
         self._answers: dict[str, dict[str, Answer]] = defaultdict(dict)
@@ -135,7 +135,7 @@ class Scorer:
 
     def tally(self) -> Counter[str]:
         """The executor's calls and tokens so far."""
-        return self._answerer.tally()
+        return self.answerer.tally()
 
     def _end_at_first_crash(self, asked: Iterable[Pair]) -> None:
         """Questions begin in order, so all before a crash have answers. Which later ones do is chance."""
@@ -157,7 +157,7 @@ class Scorer:
             asked[made := Job(source, task, keep_exchanges)] = question
             return made
 
-        for done, result in self._answerer.answer_all(job(*pair) for pair in pairs):
+        for done, result in self.answerer.answer_all(job(*pair) for pair in pairs):
             if isinstance(result, HarnessError):
                 yield done.source, Answer(asked.pop(done), _NO_OUTCOME, result)
             else:

@@ -79,7 +79,7 @@ class CachedExecutor:
 
     def __init__(self, executor: Executor, store: Store) -> None:
         self.executor = executor
-        self._store = store
+        self.store = store
         self._lock = threading.Lock()
         self._tally: Counter[str] = Counter()
         self.waiting = 0  # the threads that are in a call
@@ -94,7 +94,7 @@ class CachedExecutor:
             self._tally["calls"] += len(requests)
             self.waiting += 1
         try:
-            return [Reply(**json.loads(blob)) for blob in self._store.map(requests, self._key, self._ask)]
+            return [Reply(**json.loads(blob)) for blob in self.store.map(requests, self._key, self._ask)]
         finally:
             with self._lock:
                 self.waiting -= 1
