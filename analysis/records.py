@@ -63,6 +63,16 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Dropped:
+    """A question that no harness can be asked. It is in no score, and in no `Side`."""
+
+    id: str
+    split: str
+    video: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Reuse:
     """Earlier runs in the tracking store that scored some of a search's held-out questions."""
 
@@ -93,6 +103,7 @@ class SearchRecord:
     edits: Mapping[str, str] = field(default_factory=dict)  # the axis behind each letter of the lattice
     cells: Mapping[str, str] = field(default_factory=dict)  # the name of each cell's candidate
     reuse: Reuse = Reuse()
+    dropped: Sequence[Dropped] = ()
 
     @cached_property
     def evolved(self) -> list[Entry]:

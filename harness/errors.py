@@ -27,4 +27,16 @@ class InfrastructureError(ToolkitError):
 
 
 class RequestRefusedError(ToolkitError):
-    """A healthy executor cannot serve one request, so the harness that made it is at fault."""
+    """One request can never be served, though all else works. `kind` is free of content; the text is not."""
+
+    kind = "the executor refused one of its calls"
+
+    def __init__(self, text: str, why: str = "") -> None:
+        super().__init__(text)
+        self.kind += f" ({why})" if why else ""
+
+
+class UndecodableError(VideoError, RequestRefusedError):
+    """A video that opens has a frame that cannot be had."""
+
+    kind = "a frame that it asked for cannot be decoded"

@@ -8,6 +8,7 @@ from mlflow.exceptions import MlflowException
 
 from analysis.findings.groups import DEFAULT_GAIN_PP, findings
 from analysis.findings.words import warnings
+from analysis.records import Dropped
 from analysis.report.page import page
 from harness.errors import ToolkitError
 from stages.loop import Search
@@ -44,6 +45,7 @@ class EvolveResult:
     comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
     validation: Size
     held_out: Size
+    dropped: list[Dropped]  # which the sizes leave out
     seconds: float
     frame_cap: float | None  # `search.select_under_frames`
     warnings: list[str]  # of a shortcut, quoted questions, a reused held-out set or a step that failed
@@ -68,6 +70,7 @@ class Ending:
             *standings,
             validation=Size.of(validation),
             held_out=Size.of(held_out),
+            dropped=list(self.run.bench.dropped),
             seconds=0,
             frame_cap=search.settings.select_under_frames,
             warnings=[],

@@ -8,7 +8,7 @@ from sys import intern
 
 from harness.guard import violations
 from harness.runtime import Outcome, Task
-from harness.sandbox.host import HarnessError
+from harness.sandbox.host import HarnessError, RefusalError
 from harness.usage import Exchange, Usage
 from toolkit.answering import Answerer, Job
 from toolkit.data.questions import Question
@@ -103,8 +103,7 @@ class Scorer:
             (source, question.id): (source, question) for source, questions in jobs for question in questions
         }
         pending = [pair for (source, key), pair in pairs.items() if key not in self._answers[source]]
-        # Video by video, so that calls on the same frames find them in memory and share prefixes.
-        pending.sort(key=lambda pair: (pair[1].video, pair[1].id))
+        pending.sort(key=lambda pair: _in_order(pair[1]))
         crashed: set[str] = set()
         alive = (pair for pair in pending if pair[0] not in self._failures and pair[0] not in crashed)
         for done, (source, answer) in enumerate(self._answer_all(alive, self._keep_exchanges), 1):
@@ -124,6 +123,28 @@ class Scorer:
         if not (failure or forgive) and empty > _MAX_EMPTY_SHARE * len(questions):
             failure = HarnessError(f"{empty} of its {len(questions)} answers were empty")
         return Sheet(answers, failure)
+
+    def refusals(self, source: str, questions: Sequence[Question], most: int) -> dict[str, RefusalError]:
+        """By id, the questions on which a call of the harness is refused. It stops asking beyond `most`.
+
+        Nothing is held against the harness, and its good answers are kept for `score`.
+        """
+        known = self._answers[source]
+        found: dict[str, RefusalError] = {}
+        pending = [one for one in questions if one.id not in known or known[one.id].error]
+        wanted = ((source, one) for one in sorted(pending, key=_in_order) if len(found) <= most)
+        for done, (_, answer) in enumerate(self._answer_all(wanted, self._keep_exchanges), 1):
+            if isinstance(answer.error, RefusalError):
+                found[answer.question.id] = answer.error
+            elif not answer.error:
+                known[answer.question.id] = answer
+            self._progress.answered(done, len(pending))
+        return found
+
+    def pardon(self, source: str) -> None:
+        """Let a harness that has failed go on, and forget the answer that it failed on."""
+        self._failures.pop(source, None)
+        self._answers[source] = {key: one for key, one in self._answers[source].items() if not one.error}
 
     def transcripts(
         self, source: str, questions: Sequence[Question], *, pictures: bool = False
@@ -172,3 +193,8 @@ class Scorer:
         )
         usage = self._usages.setdefault(tuple(vars(outcome.usage).values()), outcome.usage)
         return replace(outcome, usage=usage, exchanges=exchanges)
+
+
+def _in_order(question: Question) -> tuple[str, str]:
+    """Video by video, so that calls on the same frames find them in memory and share prefixes."""
+    return question.video, question.id

@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
 
+from analysis.records import Dropped
 from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
@@ -32,6 +33,8 @@ class Workbench:
     harnesses: list[Proposal]
     runtime: Runtime  # on a cluster its models can only be checked: ask questions through `scorer`
     scorer: Scorer
+    progress: Progress
+    dropped: Sequence[Dropped] = ()  # the questions that `dataset` has lost, since none can be asked them
 
 
 @contextmanager
@@ -78,7 +81,7 @@ def open_workbench(
             progress.doing("checking the workers and their model")
             cluster.start({question.path for question in dataset.questions})
         scorer = Scorer(answerer, progress, keep_exchanges=config.search.feedback_level != "blindfolded")
-        yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer)
+        yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer, progress)
 
 
 def _cluster(config: Config, models: Models | None) -> "ClusterAnswerer | None":

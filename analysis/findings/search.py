@@ -14,7 +14,7 @@ from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
 from analysis.findings.missing import Reasons, need
 from analysis.intervals import Interval, MissingError
 from analysis.quotation import Quotation, quotation_test
-from analysis.records import Control, Reuse, SearchRecord, answered, percent
+from analysis.records import Control, Dropped, Reuse, SearchRecord, answered, percent
 from analysis.shares import winner_forecast
 from analysis.warmup import WarmReport
 
@@ -31,6 +31,7 @@ class SearchFindings:
     frame_cap: float | None
     candidates: int
     held_out_questions: int
+    dropped: list[Dropped]
     champion: gain.Standing | None  # the validation best so far, until the search has chosen
     best_seed: gain.Standing | None
     over_best_seed: gain.Gain | None
@@ -65,6 +66,7 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         frame_cap=search.frame_cap,
         candidates=sum(entry.reference is not None for entry in search.entries.values()),
         held_out_questions=len(search.held_out.texts),
+        dropped=list(search.dropped),
         champion=gain.Standing.of(search.leader) if search.contenders else None,
         best_seed=gain.Standing.of(search.seeds[0]) if search.seeds else None,
         over_best_seed=over_seed,

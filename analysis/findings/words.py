@@ -1,11 +1,13 @@
 """The findings in plain sentences, the conclusion first."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from analysis.findings.figures import Figures
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.intervals import Interval
+from analysis.records import Dropped
 from analysis.verdicts import PairedGain
 
 CONTROLS = {"no_frames": "with no frames", "other_video": "with another video's frames"}
@@ -87,6 +89,14 @@ def reading(gain: PairedGain, rival: str, split: str = "held-out") -> str:
     return f"{gain.gain_pp:+z.1f} points over {rival} on {split}, {_interval(gain)}: {luck}."
 
 
+def dropped_text(dropped: Sequence[Dropped]) -> str:
+    sides = " and ".join(f"{n:,} {split}" for split, n in Counter(one.split for one in dropped).items())
+    return (
+        f"Dropped {count(len(dropped), 'question')} ({sides}) that no harness can be asked. "
+        f"The first is {dropped[0].id!r}: {dropped[0].reason.rstrip('.')}."
+    )
+
+
 def is_clear(gain: PairedGain) -> bool:
     """Whether luck does not explain it."""
     return gain.interval is not None and not gain.interval[0] <= 0 <= gain.interval[1]
@@ -101,6 +111,8 @@ def span(interval: Interval, digits: int = 1) -> str:
 
 
 def _artefacts(search: SearchFindings) -> Iterator[str]:
+    if search.dropped:
+        yield dropped_text(search.dropped)
     for name, control in search.controls.items():
         if control and control.shortcut:
             yield (

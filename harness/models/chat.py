@@ -21,6 +21,10 @@ class EmptyReplyError(CallError):
     retry_after_s = 0
 
 
+class FilteredError(CallError):
+    final = True
+
+
 def write_body(request: Request, model: str, logprobs: bool) -> bytes:
     """Each frame is an image part, since servers thin out frames that come as a video."""
     fields = {"model": model, "max_tokens": request.max_tokens, "temperature": 0}
@@ -52,6 +56,8 @@ def read_reply(response: bytes) -> Reply:
 def _read(completion: dict[str, Any]) -> Reply:
     choice = completion["choices"][0]
     text, ending = choice["message"].get("content"), choice.get("finish_reason")
+    if ending == "content_filter" and not text:
+        raise FilteredError("a content filter withheld its reply")
     # A model may run out of tokens before it begins its text.
     if text is None and ending == "length":
         text = ""

@@ -121,7 +121,7 @@ class EndpointExecutor:
             return Reply("", {})
         if any(fault.may_be_load for fault in failure.faults):
             return self._complete_alone(request, failure)
-        raise _refusal(failure)
+        raise _refusal(request, failure)
 
     def _complete_alone(self, request: Request, failure: _GaveUpError) -> Reply:
         """Under load a small call gets through where a large one does not, so the other calls pause."""
@@ -129,7 +129,7 @@ class EndpointExecutor:
         with self._traffic.alone():
             # Else each of a harness's calls in flight would hold up all others for a whole timeout.
             if failure.fault.timed_out and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
-                raise _refusal(failure)
+                raise _refusal(request, failure)
             try:
                 return self._send(request, lambda faults: not faults[-1].unavailable, queue=False)
             except _GaveUpError as error:
@@ -141,7 +141,7 @@ class EndpointExecutor:
                 f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
             )
         self._require_health()
-        raise _refusal(failure)
+        raise _refusal(request, failure)
 
     def _require_health(self) -> None:
         try:
@@ -184,8 +184,9 @@ def _final(faults: list[CallError]) -> bool:
     return faults[-1].final
 
 
-def _refusal(failure: _GaveUpError) -> RequestRefusedError:
-    return RequestRefusedError(failure.server.cause(failure.fault))
+def _refusal(request: Request, failure: _GaveUpError) -> RequestRefusedError:
+    why = f"{failure.fault.gist}; frames: {len(request.shown)}"
+    return RequestRefusedError(failure.server.cause(failure.fault), why)
 
 
 def _pause_s(fault: CallError, retries: int) -> float:

@@ -3,6 +3,7 @@
 The openai client spends 6 ms of CPU time on a call of 16 frames, and urllib3 under 1 ms.
 """
 
+import re
 import socket
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,10 @@ from harness.settings import ExecutorSettings
 _REDIRECTS_ONLY = urllib3.Retry(None, 0, 0, redirect=3, other=0, respect_retry_after_header=False)
 # urllib3's own limit on connecting also bounds the upload, so Linux is told to give up after about 7 s.
 _GIVE_UP_SOON = [(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 2)] if hasattr(socket, "TCP_SYNCNT") else []
+_GISTS = {
+    "a content filter": re.compile(r"content.(filter|policy|management)|moderation|safety|flagged", re.I),
+    "too large": re.compile(r"HTTP 413|too (large|long|many)|at most \d|(context|model).len", re.I),
+}
 
 
 class CallError(Exception):
@@ -30,6 +35,14 @@ class CallError(Exception):
     unavailable = False  # the server is away or says that it is busy, which is never the request's fault
     may_be_load = False  # other calls may have caused it
     timed_out = False
+
+    @property
+    def gist(self) -> str:
+        """The cause in our own words, since a server's may quote the question."""
+        if self.timed_out:
+            return "too slow"
+        other = f"HTTP {self.status_code}" if self.status_code else "no usable reply"
+        return next((gist for gist, words in _GISTS.items() if words.search(str(self))), other)
 
 
 class NoResponseError(CallError):

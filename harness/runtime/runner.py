@@ -12,7 +12,7 @@ from harness.errors import RequestRefusedError
 from harness.runtime.memo import Memo, MemoClip
 from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
-from harness.sandbox.host import ForkLostError, HarnessError, Sandbox
+from harness.sandbox.host import ForkLostError, RefusalError, Sandbox
 from harness.settings import RuntimeSettings
 from harness.spans import Span
 from harness.usage import Exchange, Usage
@@ -85,7 +85,7 @@ class Runtime:
         try:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
-            raise HarnessError("the executor refused one of its calls", str(error)) from None
+            raise RefusalError(error.kind, str(error)) from None
         prediction = read_answer(answer, task.options, clip.duration_s)
         known = session.probabilities
         agrees = max(known, key=known.__getitem__, default=None) == prediction

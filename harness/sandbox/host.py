@@ -46,6 +46,10 @@ class ForkLostError(HarnessError):
     """The fork ended without a word, by its own doing or another's."""
 
 
+class RefusalError(HarnessError):
+    """One of its calls can never be served, which may be the question's fault and not the harness's."""
+
+
 class BadCallError(Exception):
     """A primitive was called with wrong arguments. The harness sees a ValueError."""
 

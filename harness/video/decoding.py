@@ -31,7 +31,7 @@ def jpegs(video: Video, frames: Sequence[int], size: Size) -> Iterator[bytes]:
         for future in futures:
             yield future.result()
     except VideoError as error:
-        raise VideoError(f"{video.path}: {error}") from error
+        raise type(error)(f"{video.path}: {error}") from error
 
 
 class _Decoders:

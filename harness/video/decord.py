@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from harness.errors import InputError, VideoError
+from harness.errors import InputError, UndecodableError
 from harness.video import pyav
 from harness.video.index import VideoIndex
 
@@ -111,5 +111,7 @@ def _open(path: Path) -> Iterator[Any]:
         raise _refusal("decord fails on it, as on AV1 and on damaged files") from error
 
 
-def _refusal(cause: str) -> VideoError:
-    return VideoError(f"The file cannot be read exactly with decord: {cause}. Set video.decoder to pyav.")
+def _refusal(cause: str) -> UndecodableError:
+    return UndecodableError(
+        f"The file cannot be read exactly with decord: {cause}. Set video.decoder to pyav."
+    )

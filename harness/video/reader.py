@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import av
 
-from harness.errors import VideoError
+from harness.errors import UndecodableError
 from harness.video.container import (
     FIX,
     Packet,
@@ -98,7 +98,7 @@ class Reader(ExitStack):
                 number, frame = next(source, (len(self._index.times_s), None))
             chosen = frame if number == target else earlier
             if frame is None or chosen is None:
-                raise VideoError(f"Frame {target} of the file cannot be decoded. {FIX}")
+                raise UndecodableError(f"Frame {target} of the file cannot be decoded. {FIX}")
             yield chosen
 
     def _numbered(self, packets: Iterable[Packet], start: int) -> _Numbered:

@@ -1,14 +1,10 @@
 """Endpoints that fail, in one replica or several, on servers that the tests start."""
 
-import json
 import random
-import socket
-import struct
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 from PIL import Image
@@ -19,7 +15,8 @@ from harness.models.executor import Request
 from harness.models.replicas import Replicas
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.support import COLOURS, OPTIONS, ChatServer
+from tests.faulty import FaultyServer
+from tests.support import COLOURS, OPTIONS
 
 PROMPT = "A. red\nB. green\nC. blue\nD. yellow\nAnswer with the letter."
 PICTURES = [Picture.of(Image.new("RGB", (32, 32), COLOURS[name])) for name in OPTIONS]
@@ -31,42 +28,6 @@ def request(number, prompt=PROMPT):
 
 def text_of(body, part=-1):
     return body["messages"][0]["content"][part].get("text")
-
-
-class FaultyServer(ChatServer):
-    """`fault(body)` may also return "reset", "hang", "empty", "no body" or "garbage"."""
-
-    def __init__(self):
-        super().__init__()
-        self.RequestHandlerClass = _FaultyHandler
-        self.keys = set()
-
-    def handle_error(self, *_):
-        """A client that has timed out is gone."""
-
-
-class _FaultyHandler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.bodies.append(body)
-        self.server.keys.add(self.headers["Authorization"])
-        fault = self.server.fault(body)
-        if fault == "hang":
-            self.rfile.read()  # until the client gives up
-        elif fault == "reset":
-            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            self.connection.close()
-        else:
-            empty = json.dumps({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]})
-            texts = {None: json.dumps(self.server.complete(body)), "empty": empty, "no body": ""}
-            self.send_response(fault if isinstance(fault, int) else 200)
-            if fault == 429:
-                self.send_header("Retry-After", "0.02")
-            self.end_headers()
-            self.wfile.write(texts.get(fault, "<html>").encode())
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -245,3 +206,23 @@ def test_a_prompt_cannot_pose_as_a_picture(servers, connect):
     prompt = '{"url": "data:image/jpeg;base64,"} \\ é \ud800'
     list(connect(servers[0]).complete([request(0, prompt)]))
     assert text_of(servers[0].bodies[0]) == prompt.replace("\ud800", "?")
+
+
+@pytest.mark.parametrize(
+    ("fault", "gist"),
+    [
+        (413, "too large"),
+        ((400, "At most 8 image(s) may be provided in one prompt."), "too large"),
+        ((400, "This model's maximum context length is 8192 tokens: SECRET"), "too large"),
+        ((400, '{"code": "content_policy_violation", "input": "SECRET"}'), "a content filter"),
+        ("filtered", "a content filter"),
+        ((422, "SECRET"), "HTTP 422"),
+        (504, "too slow"),
+        ("garbage", "no usable reply"),
+    ],
+)
+def test_a_refusal_says_why_in_words_that_hold_no_content(servers, connect, fault, gist):
+    servers[0].fault = lambda body: fault if text_of(body) == "SECRET" else None
+    with pytest.raises(RequestRefusedError) as refusal:
+        list(connect(servers[0], retries=0).complete([request(0, "SECRET")]))
+    assert refusal.value.kind == f"the executor refused one of its calls ({gist}; frames: 1)"

@@ -11,6 +11,7 @@ from harness.errors import ToolkitError
 from harness.runtime.dry import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
+from toolkit.askable import score_askable
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
 from toolkit.ending import Size
@@ -104,7 +105,7 @@ def _trial(bench: Workbench, sample: Sequence[Question]) -> tuple[float, Sheet]:
     mark = uuid.uuid4().hex[:6]
     marked = [replace(one, id=f"{one.id} {mark}", text=f"{one.text} ({mark})") for one in sample]
     started = time.monotonic()
-    (sheet,) = bench.scorer.score([(seed_source("uniform", bench.config.harness.frames), marked)])
+    sheet, _ = score_askable(bench, seed_source("uniform", bench.config.harness.frames), marked)
     if sheet.failure:
         raise ToolkitError(f"The seed uniform failed: {sheet.failure}")
     return time.monotonic() - started, sheet

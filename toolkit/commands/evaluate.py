@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from analysis.records import Dropped
 from analysis.verdicts import score_interval
 from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
+from toolkit.askable import score_askable
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Split
 from toolkit.harnesses import RUN_ID
 from toolkit.progress import Progress
 from toolkit.scoring import CategoryScore, Sheet
 from toolkit.settings import Config
+from toolkit.tracking.dropped import log_dropped
 from toolkit.tracking.records import log_held_out, log_validation, start_top_run, tracked_config
 from toolkit.tracking.store import SOURCE, Tracker
 from toolkit.workbench import open_workbench
@@ -36,6 +39,7 @@ class EvaluateResult:
     mean_frames: float
     unreadable_share: float
     categories: dict[str, dict[str, CategoryScore]]  # `score` pools all the questions
+    dropped: list[Dropped]  # which `questions` leaves out
 
 
 def evaluate(
@@ -75,7 +79,9 @@ def evaluate(
             tracker.log_text(run_id, SOURCE, source)
             progress.doing(f"{name} on {split}")
             progress.expect(len(questions))
-            (sheet,) = bench.scorer.score([(source, questions)])
+            sheet, dropped = score_askable(bench, source, questions)
+            for side in _SIDES[split]:
+                log_dropped(tracker, run_id, side, [one for one in dropped if one.split == side])
             _track(tracker, run_id, sheet, split)
             if sheet.failure:
                 where = next(
@@ -87,17 +93,18 @@ def evaluate(
             {"id": a.question.id, "prediction": a.outcome.prediction, "score": a.score} for a in sheet.answers
         )
         Path(predictions).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    interval = score_interval(sheet.scores, [question.video for question in questions])
+    interval = score_interval(sheet.scores, [answer.question.video for answer in sheet.answers])
     return EvaluateResult(
         run_id,
         name,
         split,
-        len(questions),
+        len(sheet.answers),
         sheet.score,
         interval,
         sheet.usage.frames,
         sheet.unreadable_share,
         sheet.by_category(),
+        dropped,
     )
 
 

@@ -16,6 +16,7 @@ from stages.protocols import Proposer
 from stages.records import Candidate
 from stages.search import run_search
 from stages.seeding import default_seeds
+from toolkit.askable import drop_unaskable
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
@@ -57,6 +58,8 @@ def evolve(
             log_questions(tracker, run_id, bench.dataset)
             progress.started(run_id)
             meter = Meter(bench.scorer.tally, started)
+            with meter.timing("evaluating_s"):
+                bench = drop_unaskable(bench, "validation", tracker, run_id)
             evaluator = ValidationEvaluator(
                 meter.timed(bench.scorer, "evaluating_s"),
                 bench.dataset.side("validation"),
@@ -77,6 +80,8 @@ def evolve(
                 seeds = bench.harnesses or default_seeds(terms)
                 ledger.close_phase("set-up")
                 finalists = run_search(search, seeds, storage, run_id)
+            with meter.timing("evaluating_s"):
+                bench = drop_unaskable(bench, "held-out", tracker, run_id)
             run = SearchRun(bench, tracker, run_id, ledger.run_ids, progress)
             return Ending(run, ledger, meter).conclude(search, finalists)
 

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from toolkit.progress import Progress
+from toolkit.terminal.text import plain
 
 if TYPE_CHECKING:
     from stages.protocols import Status
@@ -82,7 +83,7 @@ class LiveProgress(Progress):
         self._last_answer = time.monotonic()
 
     def _line(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        self._console.print(plain(text), soft_wrap=True)
 
     def _times(self) -> str:
         elapsed = f"{_span(time.monotonic() - self._started)} so far"

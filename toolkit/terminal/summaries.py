@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from analysis.findings.tables import gain_text
-from analysis.findings.words import reading
+from analysis.findings.words import dropped_text, reading
 from toolkit.spending import Spent
 from toolkit.terminal.text import table
 
@@ -131,6 +131,8 @@ def evaluation(result: "EvaluateResult") -> Iterator[RenderableType]:
         f"at {result.mean_frames:.1f} frames each."
     )
     yield from _categories(result.categories, "Score")
+    if result.dropped:
+        yield dropped_text(result.dropped)
     yield from _unreadable(result.unreadable_share)
     yield f"Tracked as run {result.run_id}."
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from analysis.intervals import Array
 from analysis.records import Control, Entry, Reuse, SearchRecord, Side
+from harness.cache import content_key
 from harness.errors import InputError
 from harness.usage import FAMILIES
 from stages.settings import SearchSettings
 from toolkit.data.questions import Split
+from toolkit.tracking.dropped import tracked_dropped
 from toolkit.tracking.store import (
     AUDIT,
     COMPLETED,
@@ -52,9 +54,12 @@ class Reader:
 
         summary = read(SUMMARY)
         race, compose, audit = (read(f"reports/{name}.json") for name in ("race", "compose", "audit"))
-        sides = [
-            [row for row in self._questions(search_id) if row["split"] == split] for split in get_args(Split)
+        dropped = [
+            one for split in get_args(Split) for one in tracked_dropped(self._tracker, top, split) or ()
         ]
+        gone = {one.id for one in dropped}
+        asked = [row for row in self._questions(search_id) if row["id"] not in gone]
+        sides = [[row for row in asked if row["split"] == split] for split in get_args(Split)]
         places = [{row["id"]: place for place, row in enumerate(rows)} for rows in sides]
         with ThreadPoolExecutor(1 if self._tracker.is_local else _DOWNLOADS) as pool:
             entries = list(pool.map(lambda run: self._entry(run, *places), self._tracker.harnesses(top)))
@@ -70,7 +75,7 @@ class Reader:
             default_frames=int(params["harness.frames"]),
             frame_cap=float(params.get("search.select_under_frames", 0)) or None,
             families=FAMILIES,
-            data=tags["vh.data"],
+            data=content_key(tags["vh.data"], sorted(gone)) if gone else tags["vh.data"],
             validation=_side(sides[0]),
             held_out=_side(sides[1]),
             entries={entry.run_id: entry for entry in entries},
@@ -84,6 +89,7 @@ class Reader:
             edits=compose.get("edits", {}),
             cells={cell: facts["candidate"] for cell, facts in compose.get("cells", {}).items()},
             reuse=self._reuse(top),
+            dropped=dropped,
         )
 
     def _entry(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> Entry:

@@ -132,4 +132,5 @@ class VLM(ABC):
 
 
 def too_long(n_frames: int, n_tokens: int, room: str) -> RequestRefusedError:
-    return RequestRefusedError(f"a call of {n_frames} frames and {n_tokens:,} tokens does not fit in {room}")
+    text = f"a call of {n_frames} frames and {n_tokens:,} tokens does not fit in {room}"
+    return RequestRefusedError(text, f"too large; frames: {n_frames}")

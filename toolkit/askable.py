@@ -1,0 +1,75 @@
+"""Questions that no harness can be asked, which are dropped for all of them.
+
+The seed `uniform` stands for every harness: its one call is the question on a few plain frames, and a search
+makes that call anyway.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from analysis.findings.words import dropped_text
+from analysis.records import Dropped
+from harness.errors import InfrastructureError
+from harness.sandbox.host import RefusalError
+from harness.seeds import seed_source
+from toolkit.data.questions import Question, Split
+from toolkit.scoring import Sheet
+from toolkit.terminal.text import plain
+from toolkit.tracking.dropped import log_dropped, tracked_dropped
+from toolkit.tracking.store import Tracker
+from toolkit.workbench import Workbench
+
+logger = logging.getLogger(__name__)
+
+
+def drop_unaskable(bench: Workbench, split: Split, tracker: Tracker, run_id: str) -> Workbench:
+    """The bench without them on one side. What a run has once decided stands, since its scores rest on it."""
+    dropped = tracked_dropped(tracker, tracker.run(run_id), split)
+    if dropped is None:
+        bench.progress.doing(f"finding which {split} questions can be asked")
+        log_dropped(tracker, run_id, split, dropped := _unaskable(bench, bench.dataset.side(split)))
+    if dropped:
+        logger.warning("%s", plain(dropped_text(dropped)))
+    dataset = replace(bench.dataset, questions=_without(dropped, bench.dataset.questions))
+    return replace(bench, dataset=dataset, dropped=(*bench.dropped, *dropped))
+
+
+def score_askable(
+    bench: Workbench, source: str, questions: Sequence[Question]
+) -> tuple[Sheet, list[Dropped]]:
+    """One harness's sheet. `uniform` is paid for only once a call has been refused."""
+    (sheet,) = bench.scorer.score([(source, questions)])
+    refused = [answer.question for answer in sheet.answers if isinstance(answer.error, RefusalError)]
+    if not bench.scorer.refusals(_plainest(bench), refused, most=1):
+        return sheet, []
+    dropped = _unaskable(bench, questions)
+    bench.scorer.pardon(source)
+    return bench.scorer.score([(source, _without(dropped, questions))])[0], dropped
+
+
+def _unaskable(bench: Workbench, questions: Sequence[Question]) -> list[Dropped]:
+    """Raises InfrastructureError if they are most, since the questions are then hardly the cause."""
+    most = len(questions) // 2
+    refusals = bench.scorer.refusals(_plainest(bench), questions, most)
+    dropped = [
+        Dropped(one.id, one.split, one.video, str(refusals[one.id]))
+        for one in questions
+        if one.id in refusals
+    ]
+    if len(dropped) > most:
+        raise InfrastructureError(
+            f"Most of the {len(questions):,} questions cannot be asked, even on "
+            f"{bench.config.harness.frames} evenly spaced frames. One is {dropped[0].id!r}: "
+            f"{dropped[0].reason}. Check the server's limits and filters, or lower harness.frames."
+        )
+    return dropped
+
+
+def _plainest(bench: Workbench) -> str:
+    return seed_source("uniform", bench.config.harness.frames)
+
+
+def _without(dropped: Sequence[Dropped], questions: Sequence[Question]) -> list[Question]:
+    ids = {one.id for one in dropped}
+    return [question for question in questions if question.id not in ids]
