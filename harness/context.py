@@ -7,10 +7,11 @@ nothing: "", [], {} or None. An index outside the clip stands for its first or l
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the width and height
 Call = Callable[..., Any]
+Kind = Literal["choice", "open", "grounding"]
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Context:
     """One question about one clip. Indices count its frames, from 0 to `n_frames - 1`."""
 
     question: str
-    options: list[str]  # without letters; the first is A. Empty for grounding, which asks for a span of time
+    kind: Kind  # what the answer is: one of the options, any text or number, or a span of time
+    options: list[str]  # without letters; the first is A. Empty unless the kind is "choice"
     letters: list[str]
     n_frames: int
     duration: float  # seconds
@@ -100,9 +102,18 @@ class Context:
     tools: Tools
     memory: Memory
 
-    def __init__(self, call: Call, question: str, options: list[str], n_frames: int, duration: float) -> None:
+    def __init__(
+        self,
+        call: Call,
+        question: str,
+        options: list[str],
+        n_frames: int,
+        duration: float,
+        kind: Kind = "choice",
+    ) -> None:
         self._call = call
         self.question = question
+        self.kind = kind
         self.options = options
         self.letters = letters(len(options))
         self.n_frames = n_frames
@@ -140,8 +151,9 @@ class Context:
         return [View(number) for number in self._call("read_frames", frames=frames, max_pixels=max_pixels)]
 
     def mc_prompt(self, options: Sequence[str] | None = None) -> str:
-        """The standard prompt: the question, and a request for one option's letter or for a span."""
-        return standard_prompt(self.question, self.options if options is None else options, self.duration)
+        """The standard prompt: the question, and a request for a letter, a short answer or a span."""
+        options = self.options if options is None else options
+        return standard_prompt(self.question, options, self.duration, self.kind)
 
     def read_choice(self, reply: str) -> str:
         """The answer that a free reply settles on, as `vlm_answer` would give it."""
@@ -155,8 +167,8 @@ class Context:
     def vlm_answer(self, frames: Frames | None = None, prompt: str | None = None, **call: Any) -> str:
         """Show the frames in the order given, and return the model's answer, or "" if none can be read.
 
-        The answer is a letter or, for grounding, a span such as "12.5-30". It takes the keywords of
-        `vlm_scores`.
+        The answer is a letter; for an open question, the reply without thoughts or a leading "Answer:";
+        for grounding, a span such as "12.5-30". It takes the keywords of `vlm_scores`.
         """
         scores = self.vlm_scores(frames, prompt, **call)
         return max(scores, key=scores.__getitem__, default="")
@@ -172,7 +184,7 @@ class Context:
         max_pixels: int | None = None,
         max_tokens: int | None = None,
     ) -> dict[str, float]:
-        """Each letter's probability: 1 and 0 where the executor gives none, and 1 for a span.
+        """Each letter's probability, or 1 and 0 where the executor gives none. Without options, {answer: 1}.
 
         Without `frames` it shows evenly spaced ones; `n_frames` says how many, or thins those given.
         `options` replaces the question's own for this call, and the letters then count in that list.
@@ -212,14 +224,20 @@ def letters(count: int) -> list[str]:
     return [chr(ord("A") + position) for position in range(count)]
 
 
-def standard_prompt(question: str, options: Sequence[str], duration: float) -> str:
-    """The prompt for a choice among the options or, if there are none, for a span."""
-    if not options:
-        return (
-            f"The video lasts {duration:.1f} seconds. Find this moment: {question}\n"
-            "Answer with its start and end in seconds, as [start, end]."
-        )
-    return mc_prompt(question, options)
+def kind_of(options: Sequence[str], is_open: bool) -> Kind:
+    return "choice" if options else "open" if is_open else "grounding"
+
+
+def standard_prompt(question: str, options: Sequence[str], duration: float, kind: Kind = "grounding") -> str:
+    """The prompt for a choice among the options or, if there are none, for that kind of answer."""
+    if options:
+        return mc_prompt(question, options)
+    if kind == "open":
+        return f"Question: {question}\nAnswer with a single word, number or short phrase."
+    return (
+        f"The video lasts {duration:.1f} seconds. Find this moment: {question}\n"
+        "Answer with its start and end in seconds, as [start, end]."
+    )
 
 
 def mc_prompt(question: str, options: Sequence[str]) -> str:

@@ -22,13 +22,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from string import ascii_uppercase
 
-__all__ = ["read_choice"]
+__all__ = ["NEW_QUESTION", "THOUGHT", "read_choice"]
+
+THOUGHT = r"\A.*</think(?:ing)?>|<think(?:ing)?>.*"
 
 # Every repeat below is bounded or cannot be rescanned, which keeps time linear in the reply.
 _CLEANUPS = [
     (re.compile(pattern, re.I | re.S), replacement)
     for pattern, replacement in [
-        (r"\A.*</think(?:ing)?>|<think(?:ing)?>.*", ""),
+        (THOUGHT, ""),
         (r"<answer>|\\boxed", " answer: "),
         (r"<[/|]?\w{1,30}\|?>|\\(?:text|math)\w{0,4}|\\[()\[\]]|[_{}|]", " "),
         (r"’", "'"),
@@ -37,7 +39,7 @@ _CLEANUPS = [
         (r" ?\n\s*(?:[-•>] )?", "\n"),
     ]
 ]
-_NEW_QUESTION = re.compile(r"(?:\n|(?<=\.) )(?:(?:next )?question|q|user|human) ?\d{0,3}:", re.I)
+NEW_QUESTION = re.compile(r"(?:\n|(?<=\.) )(?:(?:next )?question|q|user|human) ?\d{0,3}:", re.I)
 
 # Not \w, because Chinese, Japanese and Korean put no space around a letter.
 _ALNUM = "[0-9A-Za-zÀ-ӿ]"
@@ -126,7 +128,7 @@ def _clean(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
     for pattern, replacement in _CLEANUPS:
         text = pattern.sub(replacement, text)
-    return _NEW_QUESTION.split(text.strip(), maxsplit=1)[0].removeprefix("- ")
+    return NEW_QUESTION.split(text.strip(), maxsplit=1)[0].removeprefix("- ")
 
 
 def _text_pattern(text: str) -> str:

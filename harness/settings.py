@@ -1,5 +1,6 @@
 """The settings of the runtime. Field defaults are the paper's where it gives one."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
 )
+
+from harness.context import Kind
 
 MIN_PIXELS = 32 * 32
 
@@ -133,9 +136,11 @@ class HarnessSettings(Settings):
     cpu_s: PositiveInt = 10
     memory_mb: int = Field(default=512, ge=128)
 
-    def for_grounding(self) -> "HarnessSettings":
-        """With grounding's defaults, more frames of fewer pixels, for whatever was not set."""
-        defaults = {"frames": 32, "max_pixels": 151_200, "answer_tokens": 64, "call_frames": 256}
+    def for_kinds(self, kinds: Collection[Kind]) -> "HarnessSettings":
+        """With the defaults of these kinds of question for whatever was not set."""
+        defaults = {"answer_tokens": 32} if "open" in kinds else {}
+        if "grounding" in kinds:
+            defaults = {"frames": 32, "max_pixels": 151_200, "answer_tokens": 64, "call_frames": 256}
         return HarnessSettings.model_validate(defaults | self.model_dump(exclude_unset=True))
 
 

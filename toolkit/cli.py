@@ -25,6 +25,9 @@ _overrides = click.option(
     help="Override a setting, as in search.seed=1. Repeats.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+_open = click.option(
+    "--open", "is_open", is_flag=True, help="Without options, answer in words, not with a span."
+)
 
 
 def _config(default: str) -> Callable[[Any], Any]:
@@ -138,9 +141,8 @@ def export(run_id: str, output: str, force: bool, as_json: bool) -> None:
 @click.argument("harness")
 @click.argument("video")
 @click.argument("question")
-@click.option(
-    "--option", "options", multiple=True, metavar="TEXT", help="Repeats. With none, a span is found."
-)
+@click.option("--option", "options", multiple=True, metavar="TEXT", help="Repeats. With none, see --open.")
+@_open
 @_config("an exported file's or a run's own, else quickstart")
 @_overrides
 @_json
@@ -149,11 +151,13 @@ def ask(
     video: str,
     question: str,
     options: tuple[str, ...],
+    is_open: bool,
     config: tuple[str, ...],
     overrides: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Answer a QUESTION about a VIDEO with HARNESS."""
+    overrides += ("data.open=true",) * is_open
     _run(
         lambda progress: toolkit.ask(
             harness, video, question, options, config or None, overrides, progress=progress
@@ -167,6 +171,7 @@ def ask(
 @click.argument("table")
 @click.option("-o", "--output", metavar="FILE", help="Write the answers to this .csv or .jsonl file.")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@_open
 @_config("an exported file's or a run's own, else quickstart")
 @_overrides
 @_json
@@ -175,11 +180,13 @@ def predict(
     table: str,
     output: str | None,
     force: bool,
+    is_open: bool,
     config: tuple[str, ...],
     overrides: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Answer a TABLE of unlabelled questions with HARNESS."""
+    overrides += ("data.open=true",) * is_open
     _run(
         lambda progress: toolkit.predict(
             harness, table, config or None, overrides, output=output, force=force, progress=progress

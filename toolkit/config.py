@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from harness.errors import InputError
 from harness.usage import FAMILIES
 from stages.settings import as_list
-from toolkit.data.settings import DEMO
+from toolkit.data.settings import DEMO, anchor_scorer
 from toolkit.harnesses import is_file_name
 from toolkit.settings import Config
 
@@ -114,6 +114,8 @@ def _anchored(key: str, value: object, folder: Path) -> object:
         value = as_list(value)
     if isinstance(value, list | tuple):
         return [_anchored(f"{key}[]", item, folder) for item in value]
+    if key == "data.scorer" and isinstance(value, str):
+        return anchor_scorer(value, folder)
     if isinstance(value, str | Path) and key in _IS_PATH:
         text = str(value)
         return str((folder / os.path.expanduser(text)).absolute()) if _IS_PATH[key](text) else text

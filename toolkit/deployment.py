@@ -10,7 +10,7 @@ from harness.spans import Span
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Question
 from toolkit.data.settings import DataSettings
-from toolkit.exported import LIMITS, read_settings
+from toolkit.exported import PORTABLE, read_settings
 from toolkit.harnesses import RUN_ID, is_file_name, read_file
 from toolkit.progress import Progress
 from toolkit.scoring import Answer
@@ -27,7 +27,7 @@ class Prediction:
     id: str
     video: str
     question: str
-    prediction: str | Span | None  # a letter, or seconds; None if the answer cannot be read
+    prediction: str | Span | None  # a letter, an open answer or seconds; None if none can be read
     option: str | None  # the text behind the letter
     probabilities: dict[str, float]  # by letter, where the model gives them
     frames: float
@@ -42,7 +42,9 @@ class Prediction:
             question.video,
             question.text,
             outcome.prediction,
-            question.options[ord(letter) - ord("A")] if isinstance(letter, str) else None,
+            question.options[ord(letter) - ord("A")]
+            if isinstance(letter, str) and question.options
+            else None,
             outcome.probabilities,
             outcome.usage.frames,
             str(answer.error) if answer.error else None,
@@ -54,11 +56,14 @@ def settings_for(harness: str, config: ConfigSource | None, overrides: Overrides
     own = read_settings(harness, read_file(harness)) if is_file_name(harness) else None
     if own is not None:
         return _exported(harness, own, config, overrides)
-    if config is None and RUN_ID.fullmatch(harness):
+    if RUN_ID.fullmatch(harness):
         from toolkit.tracking.records import tracked_config
         from toolkit.tracking.store import Tracker
 
-        config = tracked_config(Tracker(create=False), harness).model_copy(update={"data": DataSettings()})
+        tracked = tracked_config(Tracker(create=False), harness)
+        chosen = load_config(config or tracked.model_copy(update={"data": DataSettings()}), overrides)
+        is_open = chosen.data.open if "open" in chosen.data.model_fields_set else tracked.data.open
+        return load_config(chosen, {"data.open": is_open})
     return load_config(config or "quickstart", overrides)
 
 
@@ -70,7 +75,7 @@ def _exported(name: str, own: dict[str, object], config: ConfigSource | None, ov
     chosen = load_config(config or Config(), overrides)
     given = {f"{section}.{key}" for section, settings in chosen for key in settings.model_fields_set}
     if config:
-        return load_config(chosen, {key: own[key] for key in own if key in LIMITS and key not in given})
+        return load_config(chosen, {key: own[key] for key in own if key in PORTABLE and key not in given})
     settings = load_config(base, overrides)
     executor = settings.executor
     if executor.backend != "openai" or "executor.base_url" in given:

@@ -10,13 +10,14 @@ from harness.errors import InputError
 from harness.settings import HarnessSettings
 
 FORMAT_VERSION = 1  # a release that renames or redefines one of the keys must still read the old one
-LIMITS = ("search.max_frames", *(f"harness.{key}" for key in HarnessSettings.model_fields))
+# What belongs to the harness, whichever models it runs on.
+PORTABLE = ("data.open", "search.max_frames", *(f"harness.{key}" for key in HarnessSettings.model_fields))
 KEYS = (
     *(f"executor.{key}" for key in ("backend", "model", "revision", "dtype", "base_url")),
     *(f"retriever.{key}" for key in ("backend", "model")),
     *(f"detector.{key}" for key in ("backend", "model", "short_side")),
     "video.decoder",
-    *LIMITS,
+    *PORTABLE,
 )
 
 # Python reads an encoding from the first two lines, so they hold nothing that anybody else wrote.

@@ -173,7 +173,13 @@ class Scorer:
 
         def job(source: str, question: Question) -> Job:
             task = Task(
-                question.path, question.text, question.options, question.end_s, question.blind, pictures
+                question.path,
+                question.text,
+                question.options,
+                question.end_s,
+                question.blind,
+                pictures,
+                question.is_open,
             )
             asked[made := Job(source, task, keep_exchanges)] = question
             return made

@@ -13,7 +13,7 @@ from harness.runtime import Runtime
 from harness.runtime.services import Models
 from stages.records import Proposal
 from toolkit.answering import Answerer, ThreadAnswerer
-from toolkit.data.dataset import Dataset, load_dataset, read_questions
+from toolkit.data.dataset import Dataset, load_dataset, read_questions, suited
 from toolkit.data.questions import Question, Split
 from toolkit.harnesses import find_harness
 from toolkit.progress import Progress
@@ -61,8 +61,7 @@ def open_workbench(
             return None
 
     rows = rows or attempt(lambda: read_questions(config))
-    if rows and any(question.grounding for question in rows[0]):
-        config = config.model_copy(update={"harness": config.harness.for_grounding()})
+    config = suited(config, rows[0]) if rows else config
     found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]
     cluster = _cluster(config, models)
     with ExitStack() as stack:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from harness.cache import Store
-from harness.context import Context
+from harness.context import Context, Kind
 from harness.models.detector import Found
 from harness.models.executor import CachedExecutor, Reply, Request
 from harness.runtime.primitives import Session
@@ -27,19 +27,20 @@ from harness.video.pyav import VideoIndex
 
 _SECONDS = 300
 _SHOT_S = 5
+_REPLIES: dict[Kind, str] = {"choice": "A", "open": "a red car", "grounding": "[10, 25]"}
 
 
-def stub_session(limits: HarnessSettings, *, confidence: float = 0.6, grounding: bool = False) -> Session:
+def stub_session(limits: HarnessSettings, *, confidence: float = 0.6, kind: Kind = "choice") -> Session:
     """One made-up question, on which the model gives its first option that probability."""
-    models = _StubModels(confidence, "[10, 25]" if grounding else "A")
+    models = _StubModels(confidence, _REPLIES[kind])
     services = Services(CachedExecutor(models, Store()), models, models, Store())
-    options = [] if grounding else ["one", "two", "three", "four"]
-    return Session(services, limits, None, _StubClip(), "What is there?", options)
+    options = ["one", "two", "three", "four"] if kind == "choice" else []
+    return Session(services, limits, None, _StubClip(), "What is there?", options, kind)
 
 
-def dry_run(source: str, limits: HarnessSettings, confidence: float, *, grounding: bool = False) -> Usage:
+def dry_run(source: str, limits: HarnessSettings, confidence: float, *, kind: Kind = "choice") -> Usage:
     """The cost of such a question. The source runs in this process, unconfined: it must be our own."""
-    session = stub_session(limits, confidence=confidence, grounding=grounding)
+    session = stub_session(limits, confidence=confidence, kind=kind)
 
     def call(name: str, **arguments: object) -> Any:
         return json.loads(encode(session.serve(name, json.loads(encode(arguments)))))

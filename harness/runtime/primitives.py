@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from harness.context import View, letters, standard_prompt
+from harness.context import Kind, View, letters, standard_prompt
 from harness.models.executor import Reply
 from harness.replies import read_choice
 from harness.runtime.calls import Count, Pixels, Tokens, primitive
@@ -14,6 +14,7 @@ from harness.runtime.services import Services
 from harness.runtime.tools import ToolSession
 from harness.settings import HarnessSettings
 from harness.spans import Span, read_span, span_text
+from harness.texts import read_text
 from harness.video.clip import Clip
 
 
@@ -28,16 +29,19 @@ class Session(ToolSession):
         clip: Clip,
         question: str,
         options: Sequence[str],
+        kind: Kind,
     ) -> None:
         super().__init__(services, limits, max_frames, clip)
         self.context: dict[str, Any] = {
             "question": question,
+            "kind": kind,
             "options": list(options),
             "n_frames": clip.n_frames,
             "duration": clip.duration_s,
         }
         self._question = question
         self._options = list(options)
+        self._kind = kind
         self._notes: list[str] = []
         self.probabilities: dict[str, float] = {}  # of the last choice among the question's own options
         self.unreadable = False  # whether the last reply that should have given an answer gave none
@@ -67,7 +71,7 @@ class Session(ToolSession):
     ) -> dict[str, float]:
         options = options or self._options
         if prompt is None:
-            prompt = standard_prompt(self._question, options, self._clip.duration_s)
+            prompt = standard_prompt(self._question, options, self._clip.duration_s, self._kind)
         shown = self._select(frames, n_frames, self._limits.frames)
         reply = self.dialogue.call(shown, prompt, max_tokens or self._limits.answer_tokens, max_pixels, role)
         if reply is None or not (choice := self._read(reply.text, options)):
@@ -117,14 +121,16 @@ class Session(ToolSession):
         return frames if count is None else thin(frames, count)
 
     def _read(self, reply: str, options: Sequence[str]) -> str:
-        answer = read_answer(reply, options, self._clip.duration_s)
+        answer = read_answer(reply, options, self._clip.duration_s, self._kind)
         self.unreadable = answer is None
         return span_text(answer) if isinstance(answer, tuple) else answer or ""
 
 
-def read_answer(reply: str, options: Sequence[str], duration_s: float) -> str | Span | None:
-    """An option's letter or, where there are no options, a span."""
-    return read_choice(reply, options) if options else read_span(reply, duration_s)
+def read_answer(reply: str, options: Sequence[str], duration_s: float, kind: Kind) -> str | Span | None:
+    """An option's letter or, where there are no options, that kind of answer."""
+    if options:
+        return read_choice(reply, options)
+    return read_text(reply) if kind == "open" else read_span(reply, duration_s)
 
 
 def _probabilities(reply: Reply, choice: str, n_options: int) -> dict[str, float]:

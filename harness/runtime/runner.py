@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from harness.cache import Caches
+from harness.context import kind_of
 from harness.errors import RequestRefusedError
 from harness.runtime.memo import Memo, MemoClip
 from harness.runtime.primitives import Session, read_answer
@@ -25,15 +26,16 @@ class Task:
 
     video: Path
     question: str
-    options: tuple[str, ...]  # none for grounding
+    options: tuple[str, ...]  # none for an open question or for grounding
     end_s: float | None = None
     blind: bool = False  # the executor gets the text of each call and none of its pictures
     keep_pictures: bool = False  # in the exchanges
+    is_open: bool = False  # the answer is any text or number
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    prediction: str | Span | None  # a letter, or a span for grounding; None if the answer gives none
+    prediction: str | Span | None  # a letter, an open answer or a span; None if the answer gives none
     usage: Usage
     empty: bool = False  # the harness gave no answer, and not because the model's reply was unreadable
     probabilities: dict[str, float] = field(default_factory=dict)
@@ -79,14 +81,14 @@ class Runtime:
 
     def _run(self, source: str, task: Task) -> Outcome:
         clip = MemoClip(self.videos.clip(task.video, task.end_s), self._memo)
-        limits = self.settings.harness
-        session = Session(self.services, limits, self._max_frames, clip, task.question, task.options)
+        limits, kind = self.settings.harness, kind_of(task.options, task.is_open)
+        session = Session(self.services, limits, self._max_frames, clip, task.question, task.options, kind)
         session.dialogue.blind, session.dialogue.keep_pictures = task.blind, task.keep_pictures
         try:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
             raise RefusalError(error.kind, str(error)) from None
-        prediction = read_answer(answer, task.options, clip.duration_s)
+        prediction = read_answer(answer, task.options, clip.duration_s, kind)
         known = session.probabilities
         agrees = max(known, key=known.__getitem__, default=None) == prediction
         empty = not answer.strip() and not session.unreadable

@@ -72,11 +72,16 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
         return reply["value"]
 
     try:
-        answer = _instance(_code(job, channel)).answer(Context(call, **job["context"]))
-        if isinstance(answer, tuple | list) and len(answer) == 2 and not job["context"]["options"]:
+        ctx = Context(call, **job["context"])
+        answer = _instance(_code(job, channel)).answer(ctx)
+        if isinstance(answer, tuple | list) and len(answer) == 2 and ctx.kind == "grounding":
             answer = span_text(answer)
+        if isinstance(answer, int | float) and ctx.kind == "open":
+            answer = str(answer)
         if not isinstance(answer, str | None):
-            raise TypeError(f"answer() returned {type(answer).__name__}; it must return a letter or a span")
+            raise TypeError(
+                f"answer() returned {type(answer).__name__}; it must return a letter, text or a span"
+            )
         channel.send({"answer": answer or ""})
     except BaseException as error:
         frames = traceback.walk_tb(error.__traceback__)

@@ -17,7 +17,8 @@ class DebatePair(Harness):
             rival = others[ctx.letters.index(ctx.vlm_answer(frames, options=others) or "A")]
         else:
             leader = first
-            rival = ctx.vlm_answer(frames, f"Give the best span other than {leader}.\n{ctx.mc_prompt()}")
+            what = "span" if ctx.kind == "grounding" else "answer"
+            rival = ctx.vlm_answer(frames, f"Give the best {what} other than {leader}.\n{ctx.mc_prompt()}")
         cases = [
             f"For {option}: "
             + ctx.agent("an advocate", f"{ctx.question} Say what in the frames supports: {option}", frames)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from harness.context import Kind
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
 from harness.video.picture import Picture
@@ -26,7 +27,12 @@ class Terms:
     limits: HarnessSettings
     max_frames: int | None = None  # for one question
     families: tuple[str, ...] = FAMILIES  # the search space; it lacks `perceive` where there is no detector
-    grounding: bool = False  # whether answers are spans of time, not options
+    kinds: tuple[Kind, ...] = ("choice",)  # of the questions, the most common first; grounding stands alone
     feedback: Feedback = "blindfolded"
     viewer: Viewer | None = None  # only with multimodal feedback
     seed: int = 0
+    own_scorer: bool = False  # whether the user's function scores open questions
+
+    @property
+    def grounding(self) -> bool:
+        return "grounding" in self.kinds

@@ -30,15 +30,18 @@ def test_the_brief_follows_the_terms(hire):
 
 
 def test_a_grounding_brief_asks_for_spans(hire):
-    proposer, agent = hire({}, grounding=True)
+    proposer, agent = hire({}, kinds=("grounding",))
     assert proposer.propose(brief_of(BASE)) == []
     assert "The task is temporal grounding" in agent.briefs[0]
     assert "The task is multiple choice" not in agent.briefs[0]
 
 
-@pytest.mark.parametrize(("grounding", "words"), [(False, "\nA. FIRST OPTION\n"), (True, "[start, end]")])
-def test_the_brief_quotes_the_standard_prompt(hire, grounding, words):
-    assert words in shown(hire, brief_of(BASE), grounding=grounding)["BRIEF.md"]
+@pytest.mark.parametrize("kinds", [("choice",), ("open",), ("grounding",), ("open", "choice")])
+def test_the_brief_quotes_the_standard_prompts(hire, kinds):
+    brief = shown(hire, brief_of(BASE), kinds=kinds)["BRIEF.md"]
+    prompts = {"choice": "\nA. FIRST OPTION\n", "open": "short phrase.\n", "grounding": "[start, end]"}
+    assert {kind for kind, words in prompts.items() if words in brief} == set(kinds)
+    assert ("matches an accepted answer" in brief) == ("open" in kinds)
 
 
 def test_a_merge_brief_names_the_backbone(hire):

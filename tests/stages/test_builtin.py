@@ -28,8 +28,8 @@ NO_DETECTOR = tuple(name for name in FAMILIES if name != "perceive")
 SINGLES = [move.result for move in moves.additions(Recipe(4))]
 
 
-def singles(task):
-    return [recipe for recipe in SINGLES if all(part.mechanism.only in (None, task) for part in recipe.parts)]
+def singles(kind):
+    return [recipe for recipe in SINGLES if all(part.mechanism.suits([kind]) for part in recipe.parts)]
 
 
 @st.composite
@@ -117,14 +117,29 @@ def test_every_mechanism_and_seed_for_grounding_gives_a_span(tmp_path, reply, re
     }
 
 
-@pytest.mark.parametrize("grounding", [False, True])
+@pytest.mark.parametrize(("reply", "expected"), [("Answer: **Blue**.", "Blue"), ("<think>Hm", None)])
+def test_every_mechanism_and_seed_for_open_questions_gives_text(tmp_path, reply, expected):
+    task = Task(write_video(tmp_path / "clip.mp4", ["blue"] * 12), "Which colour?", (), is_open=True)
+    sources = [recipe.source() for recipe in singles("open")] + [seed_source(name, 4) for name in SEEDS]
+    scripted = ScriptedModels(lambda *_: Reply(reply, {}))
+    with Runtime(RuntimeSettings(cache={"dir": tmp_path}), None, scripted.models) as runtime:
+        outcomes = [runtime.run(source, task) for source in sources]
+    assert {(outcome.prediction, outcome.empty) for outcome in outcomes} == {(expected, False)}
+    assert [one.prompt for one in scripted.requests if "span" in one.prompt or "letter" in one.prompt] == []
+
+
+def test_a_mechanism_must_suit_every_kind_of_question():
+    costs = Costs(Terms(HarnessSettings(), kinds=("choice", "open")))
+    names = ("jury", "rotate_options", "debate", "look_closer")
+    assert [name for name in names if costs.affordable(Recipe(4).with_part(Part.of(name)))] == ["jury"]
+
+
+@pytest.mark.parametrize("kind", ["choice", "open", "grounding"])
 @pytest.mark.parametrize("name", SEEDS)
-def test_a_seed_s_stand_in_has_its_families_and_about_its_cost(name, grounding):
+def test_a_seed_s_stand_in_has_its_families_and_about_its_cost(name, kind):
     limits = HarnessSettings(pool_fps=0.2)
-    seed = dry_run(seed_source(name, 16), limits, 0.4, grounding=grounding)
-    stand_in = dry_run(
-        nearest_recipe(seed, 16, grounding=grounding).source(), limits, 0.4, grounding=grounding
-    )
+    seed = dry_run(seed_source(name, 16), limits, 0.4, kind=kind)
+    stand_in = dry_run(nearest_recipe(seed, 16, [kind]).source(), limits, 0.4, kind=kind)
     assert set(stand_in.families) == set(seed.families)
     assert stand_in.frames == pytest.approx(seed.frames, rel=0.4)
 

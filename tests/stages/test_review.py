@@ -58,9 +58,17 @@ def test_a_faulty_proposal_goes_back_with_the_reason_and_then_costs_its_slot(hir
 )
 def test_a_grounding_candidate_passes_the_dry_run_and_the_review(hire, answer):
     files = written(RETRIEVE, "frames.sort()", "if ctx.options: raise ValueError", answer)
-    proposer, agent = hire(files, grounding=True)
+    proposer, agent = hire(files, kinds=("grounding",))
     assert [proposal.source for proposal in proposer.propose(brief_of(BASE))] == [files["out/1.py"]]
     assert len(agent.briefs) == 1
+
+
+def test_a_candidate_is_tried_on_every_kind_of_question(hire):
+    files = written(RETRIEVE, "frames.sort()", "first = ctx.options[0]", ANSWER)
+    assert len(hire(files)[0].propose(brief_of(BASE))) == 1
+    proposer, agent = hire(files, kinds=("choice", "open"))
+    assert proposer.propose(brief_of(BASE)) == []
+    assert "IndexError" in agent.briefs[-1]
 
 
 def test_scale_takes_a_changed_constant_and_no_other_edit(hire):

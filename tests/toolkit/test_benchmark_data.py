@@ -240,7 +240,7 @@ def test_the_longvideobench_table_of_lmms_eval(tmp_path):
 def test_momentseeker(tmp_path, caplog):
     video = download(tmp_path, "momentseeker", {}, {"answering_time_interval": [[9, 7], [3, 3]]})
     first, second = good("momentseeker", tmp_path)
-    assert (first.id, first.path, first.text, first.grounding) == ("0", video, "When does it flash?", True)
+    assert (first.id, first.path, first.text, first.kind) == ("0", video, "When does it flash?", "grounding")
     assert (first.spans, first.category) == (((1, 2.5), (4, 5)), "Action Recognition")
     assert (second.id, second.spans) == ("1", ((7, 9), (3, 3)))
     assert [record.args[0] for record in caplog.records] == [1]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from harness.errors import InputError
 from toolkit.data.questions import Question
 from toolkit.data.records import MAX_MB
-from toolkit.data.table import read_table
+from toolkit.data.table import read_table, read_unlabelled
 
 ROW = {"video": "a.mp4", "question": "How many?", "options": ["one", "two"], "answer": "B"}
 CSV = "video,question,A,B,answer,end\na.mp4,How many?,one,two,B,12.5\n"
@@ -130,7 +130,7 @@ def test_options(folder, options, expected):
         ({"answer": None}, "no answer"),
         ({"options": ["B", "A"]}, "ambiguous"),
         ({"options": ["x", "x"], "answer": "x"}, "ambiguous"),
-        ({"options": None}, "no options and no spans"),
+        ({"options": None, "answer": []}, "no answer and no spans"),
         ({"spans": [[1, 2]]}, "Keep one kind"),
         ({"options": "one, two"}, "not a list"),
         ({"options": "['one' 'two']"}, "has 1 option"),
@@ -167,13 +167,18 @@ MOMENT = {"options": None, "answer": None, "spans": [[1, 2.5]]}
 )
 def test_spans(folder, spans, expected):
     (question,) = good(read_rows(folder, MOMENT | {"spans": spans}))
-    assert (question.spans, question.options, question.answer, question.grounding) == (expected, (), "", True)
+    assert (question.spans, question.options, question.answer, question.kind) == (
+        expected,
+        (),
+        "",
+        "grounding",
+    )
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        *[({"spans": spans}, "no options and no spans") for spans in ([], "[ ]", None)],
+        *[({"spans": spans}, "no answer and no spans") for spans in ([], "[ ]", None)],
         *[({"spans": spans}, "no list of seconds") for spans in ("1-2", 3, {"start": 1, "end": 2})],
         *[({"spans": spans}, "other than pairs") for spans in ("[1,5, 2,5]", [[1, 2], 3], [[]], [1])],
         *[({"spans": [start, 99]}, "not seconds") for start in (-1, "1:30", None, True, float("inf"))],
@@ -191,10 +196,67 @@ def test_bad_spans_are_reported(folder, change, cause):
     assert cause in problem
 
 
-def test_a_table_holds_one_kind_of_question(folder):
+def test_grounding_needs_a_table_of_its_own(folder):
     questions, (problem,) = read_rows(folder, MOMENT, {}, {"spans": []})
-    assert [question.grounding for question in questions] == [False, False]
+    assert [question.kind for question in questions] == ["choice", "choice"]
     assert problem.startswith("q.jsonl, line 1: this row is grounding, but q.jsonl, line 2 is multiple")
+
+
+OPEN = {"options": None, "answer": "two"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "accepted"),
+    [
+        (" a red car ", ("a red car",)),
+        (0, ("0",)),
+        (False, ("False",)),
+        (["sofa", "couch", "", "sofa"], ("sofa", "couch")),
+        ("['sofa', 2.50]", ("sofa", "2.5")),
+        ("red, white", ("red, white",)),
+        ("[unclear]", ("[unclear]",)),
+        (["B"], ("B",)),
+    ],
+)
+def test_open_questions_stand_beside_multiple_choice(folder, answer, accepted):
+    choice, question = good(read_rows(folder, {}, OPEN | {"answer": answer}))
+    assert (choice.kind, question.kind, question.accepted) == ("choice", "open", accepted)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([OPEN | {"answer": answer} for answer in ("B", "(c)", "A. one")], "no options, as have 2 more"),
+        ([{}, OPEN, OPEN, OPEN | {"answer": "B"}], "line 4: this row has a letter for its answer"),
+        *[
+            ([OPEN | {column: ["x"]}] * 2, f"{column!r} looks like options")
+            for column in ("choices", "Candidates", "option0", "Option 1", "a0", "answer_choices")
+        ],
+    ],
+)
+def test_lost_options_make_no_open_question(folder, rows, cause):
+    (problem,) = read_rows(folder, *rows)[1]
+    assert cause in problem
+
+
+def test_a_letter_may_be_one_open_answer_among_others(folder):
+    assert good(read_rows(folder, OPEN, OPEN, OPEN | {"answer": "B"}))[2].accepted == ("B",)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_open", "kinds"),
+    [
+        (",,,", False, ["grounding"]),
+        (",,,", True, ["open"]),
+        (",,,\n,,two,", False, ["open", "open"]),
+        (',,,\n,,,"[1, 2]"', True, ["grounding", "grounding"]),
+        ("x,y,7,\n,,,", True, ["choice", "open"]),
+    ],
+)
+def test_what_an_unlabelled_row_asks_for(folder, rows, is_open, kinds):
+    lines = ["video,question,A,B,answer,spans", *(f"a.mp4,Why?,{row}" for row in rows.split("\n"))]
+    (folder / "new.csv").write_text("\n".join(lines))
+    assert [one.kind for one in good(read_unlabelled(folder / "new.csv", folder, is_open=is_open))] == kinds
 
 
 def test_all_problems_come_at_once_with_their_lines(folder):
@@ -318,7 +380,8 @@ def test_missing_and_oversized_files(tmp_path):
 
 def test_the_examples_in_the_manual(folder):
     page = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
-    as_csv, as_jsonl, moments = re.findall(r"```(?:csv|jsonl)\n(.*?)```", page, re.DOTALL)
+    as_csv, as_jsonl, words, moments = re.findall(r"```(?:csv|jsonl)\n(.*?)```", page, re.DOTALL)
+    assert [q.accepted for q in good(read(folder, words))] == [("3",), ("bench", "workbench")]
     assert [q.spans for q in good(read(folder, moments))] == [((61, 68.5),), ((3, 9), (40, 44.5))]
     first, second = placeless(read(folder, as_csv))
     assert (second.options, second.answer, second.end_s) == (("In the bucket", "On the bench"), "B", 84.4)

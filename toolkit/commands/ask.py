@@ -23,7 +23,7 @@ def ask(
     progress: Progress | None = None,
     models: Models | None = None,
 ) -> Prediction:
-    """Choose among the options or, without any, find the span of seconds that the question describes.
+    """Choose among the options. Without any, answer in words if `data.open` is set, or else find a span.
 
     Without `config`, an exported file or a run id brings its own settings. Nothing is tracked.
     Raises InputError for bad input, and ToolkitError if the harness fails.
@@ -38,6 +38,7 @@ def ask(
         choices = cells.options({"options": listed}) if options else ()
     except cells.CellError:
         raise InputError("--option: give 2 to 26 options, each on its own and none empty.") from None
-    asked = Question("1", "ask", str(video), path, question.strip(), choices, "", "held-out")
     settings = settings_for(str(harness), config, overrides)
+    is_open = settings.data.open and not choices
+    asked = Question("1", "ask", str(video), path, question.strip(), choices, "", "held-out", is_open=is_open)
     return answer_questions(str(harness), settings, ([asked], []), progress or Progress(), models)[0]

@@ -108,10 +108,11 @@ def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
         limits=config.harness,
         max_frames=search.max_frames,
         families=tuple(name for name in search.families if name not in unavailable),
-        grounding=bench.dataset.questions[0].grounding,
+        kinds=bench.dataset.kinds,
         feedback=search.feedback_level,
         viewer=viewer if search.feedback_level == "multimodal" else None,
         seed=search.seed,
+        own_scorer=config.data.scorer is not None,
     )
 
 

@@ -14,12 +14,13 @@ _CONFIG = """\
 # Try these settings with `vh-toolkit check --config config.yaml`. docs/config.md lists every key.
 # Relative paths start at this file's folder.
 data:
-  # A row for each question: video, question, and either options with answer, or spans.
+  # A row for each question: video, question, and answer (with or without options) or spans.
   path: {table}
   # Where the names in the column `video` start.
   videos: {videos}
   # The share of the videos that the search sees. The others are held out.
   validation: 0.33
+  # scorer: scoring:score   # your own function, in scoring.py, for questions without options
 
 # The frozen model, on any OpenAI-compatible server. `backend: transformers` loads it in this process.
 executor:

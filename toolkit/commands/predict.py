@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config import ConfigSource, Overrides
-from toolkit.data.table import read_table
+from toolkit.data.table import read_unlabelled
 from toolkit.deployment import Prediction, answer_questions, settings_for
 from toolkit.progress import Progress
 
@@ -50,7 +50,7 @@ def predict(
         _check_destination(output := Path(output).expanduser(), table, settings.data.path)
         if output.exists() and not force:
             raise InputError(f"--output: {output} exists. Name another file, or add --force to replace it.")
-    rows = read_table(table, settings.data.videos or table.parent, validation=0, split_seed=0, labelled=False)
+    rows = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
     found = answer_questions(str(harness), settings, rows, progress or Progress(), models)
     if output is not None:
         _write(output, found)

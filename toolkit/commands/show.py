@@ -74,7 +74,8 @@ def show(
         known = ", ".join(list(tracked)[:3]) or "none"
         raise InputError(f"Run {run_id} answered no question {question_id!r}. Give an id such as: {known}.")
     settings = load_config(config or tracked_config(tracker, run_id), overrides)
-    questions, problems = read_questions(settings)
+    # A run may come from anybody, so its scorer is not run.
+    questions, problems = read_questions(load_config(settings, {"data.scorer": None}))
     if not (asked := [question for question in questions if question.id == question_id]):
         raise InputError(
             f"data.path no longer holds the question {question_id!r}. Restore it.", *problems[:3]
@@ -121,7 +122,7 @@ def _differences(tracked: Row, replay: Answer) -> list[str]:
         "options": list(question.options),
         "answer": question.answer,
         "prediction": outcome.prediction,
-        "score": replay.score,
+        "score": tracked["score"] if question.is_open else replay.score,
         "probabilities": outcome.probabilities or None,
         "frames": outcome.usage.frames,
         "calls": outcome.usage.calls,

@@ -55,6 +55,11 @@ def is_blank(value: object) -> bool:
     return value is None or value == [] or (isinstance(value, float) and math.isnan(value))
 
 
+def is_empty(value: object) -> bool:
+    """Blank, or a list of nothing."""
+    return is_blank(value) or _list(value) == []
+
+
 def fold(value: str) -> str:
     """Text without the differences that a reader overlooks: case, spacing, the form of a character."""
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
@@ -90,13 +95,15 @@ def complete(found: list[str], padding: tuple[str, ...] = ("",)) -> tuple[str, .
     return tuple(found)
 
 
+def has_options(row: Row) -> bool:
+    return not all(map(is_empty, [row.get("options"), *map(row.get, _option_names(row))]))
+
+
 def options(row: Row) -> tuple[str, ...]:
     """The options without their letters, from `options` or from the columns A, B, ..."""
     columns, listed = _option_columns(row), texts(row, "options")
     if any(columns) and listed:
         raise CellError("has both `options` and the columns A, B, ... Keep one of the two.")
-    if not any(columns + listed):
-        raise CellError("no options and no spans. Give `options` or A, B, ... with `answer`, or `spans`.")
     found = complete(listed or columns)
     # Initials look like letters too ("A. Wade", "D. Carter"), so only a complete run is stripped.
     letters, bodies = zip(*map(_unletter, found), strict=True)
@@ -127,6 +134,20 @@ def answer(row: Row, choices: tuple[str, ...]) -> str:
     )
 
 
+def accepted(row: Row) -> tuple[str, ...]:
+    """The right answers to an open question: the cell, or the items of the list in it."""
+    values = _list(row.get("answer"))
+    given = (_text(value, "an answer") for value in ([row.get("answer")] if values is None else values))
+    if found := tuple(dict.fromkeys(filter(None, given))):
+        return found
+    raise CellError("no answer and no spans. Give `answer`, with or without options, or `spans`.")
+
+
+def names_an_option(row: Row) -> bool:
+    """Whether the answer is written as that of a multiple-choice question: "B", "(b)" or "B. two"."""
+    return isinstance(given := row.get("answer"), str) and bool(_unletter(given.strip())[0])
+
+
 def split(row: Row) -> Split | None:
     given = text(row, "split")
     side = _SPLITS.get(column_name(fold(given)).replace("_", ""))
@@ -141,10 +162,6 @@ def end_s(row: Row, column: str = "end") -> float | None:
     if not (seconds := _seconds(given, column)) > 0:
         raise CellError(f"{column} is {given!r}. Give seconds above 0 as a plain number (1234.5).")
     return seconds
-
-
-def has_spans(row: Row) -> bool:
-    return not is_blank(row.get("spans")) and _list(row["spans"]) != []
 
 
 def pairs(row: Row, column: str) -> Spans:
@@ -166,7 +183,7 @@ def pairs(row: Row, column: str) -> Spans:
 
 def spans(row: Row, hidden_s: float | None) -> Spans:
     """The gold moments of a grounding question, whose video is hidden from `hidden_s`."""
-    if any(_option_columns(row)) or texts(row, "options") or text(row, "answer"):
+    if has_options(row) or not is_empty(row.get("answer")):
         raise CellError("has `spans` as well as options or an answer. Keep one kind, or rename the column.")
     found = pairs(row, "spans")
     for start, end in found:
@@ -201,13 +218,17 @@ def _text(value: object, what: str) -> str:
 
 
 def _option_columns(row: Row) -> list[str]:
+    return [text(row, name) for name in _option_names(row)]
+
+
+def _option_names(row: Row) -> str:
     # One column past the run A, B, ... is looked at, so that A, B, D is a gap while a lone "x" is no option.
     n_columns = len(list(takewhile(row.__contains__, LETTERS.lower())))
-    return [text(row, letter) for letter in LETTERS.lower()[: n_columns + 2]]
+    return LETTERS.lower()[: n_columns + 2]
 
 
 def _list(value: object) -> list[object] | None:
-    if isinstance(value, str):
+    if isinstance(value, str) and value.lstrip().startswith("["):
         for parse in (JSON.decode, ast.literal_eval):
             try:
                 parsed = parse(value.strip())

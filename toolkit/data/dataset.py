@@ -2,16 +2,19 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.cache import content_key
+from harness.context import Kind
 from harness.errors import InputError, VideoError
 from harness.video.clip import VideoLibrary
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.demo import make_demo
+from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
 from toolkit.data.settings import DEMO
 from toolkit.data.table import read_table
@@ -23,17 +26,44 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Dataset:
     questions: Sequence[Question]
-    fingerprint: str  # of the videos' bytes, the questions, the answers and the split
+    fingerprint: str  # of the videos' bytes, the questions, the answers, the split and the user's scorer
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Of its questions, the most common first."""
+        return tuple(kind for kind, _ in Counter(one.kind for one in self.questions).most_common())
 
     def side(self, split: Split) -> list[Question]:
         return [question for question in self.questions if question.split == split]
 
 
 def read_questions(config: Config) -> tuple[list[Question], list[str]]:
-    """The good rows, and the problems of the others. Opens no video.
+    """The good rows, and the problems of the others. Opens no video, but runs `data.scorer`.
 
     Raises InputError if the data as a whole cannot be read.
     """
+    questions, problems = _read_rows(config)
+    if config.data.scorer is None:
+        return questions, problems
+    try:
+        judge = Judge(config.data.scorer)
+        if first := next((question for question in questions if question.is_open), None):
+            judge.check(first.accepted, first.text)
+        elif not problems:
+            raise InputError("data.scorer scores open questions, and the data has none. Remove the key.")
+    except InputError as error:
+        return questions, [*problems, *error.problems]
+    return [replace(one, judge=judge) if one.is_open else one for one in questions], problems
+
+
+def suited(config: Config, questions: Sequence[Question]) -> Config:
+    """With what depends on the kinds of question filled in, so that it is tracked and exported."""
+    kinds = {question.kind for question in questions}
+    data = config.data.model_copy(update={"open": "open" in kinds})
+    return config.model_copy(update={"harness": config.harness.for_kinds(kinds), "data": data})
+
+
+def _read_rows(config: Config) -> tuple[list[Question], list[str]]:
     data = config.data
     if data.format != "table":
         benchmark = BENCHMARKS[data.format]
@@ -84,10 +114,11 @@ def load_dataset(
     if problems:
         raise InputError(*problems)
     rows = [
-        content_key(digests[q.path], q.text, q.options, q.answer, q.spans, q.end_s, q.split)
+        content_key(digests[q.path], q.text, q.options, q.accepted or q.answer, q.spans, q.end_s, q.split)
         for q in questions
     ]
-    return Dataset(questions, content_key(sorted(rows)))
+    scorers = {question.judge.fingerprint for question in questions if question.judge}
+    return Dataset(questions, content_key(sorted(rows), *scorers))
 
 
 def _spans_past_the_end(questions: Sequence[Question], durations_s: Mapping[Path, float]) -> list[str]:

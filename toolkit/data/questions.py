@@ -1,10 +1,13 @@
 """A labelled question. Gold answers exist in this package and nowhere below it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from harness.context import Kind, kind_of
 from harness.spans import best_iou
+from toolkit.data.judge import Judge
+from toolkit.data.matching import matches
 
 Split = Literal["validation", "held-out"]
 Spans = tuple[tuple[float, float], ...]
@@ -12,7 +15,7 @@ Spans = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True)
 class Question:
-    """One question about one video: multiple choice or, with `spans` and no options, temporal grounding."""
+    """One question about one video: multiple choice, open, or temporal grounding."""
 
     id: str
     place: str  # where it was read, for messages: "questions.csv, line 7"
@@ -20,7 +23,7 @@ class Question:
     path: Path
     text: str
     options: tuple[str, ...]  # without letters
-    answer: str  # a letter; "" for grounding
+    answer: str  # a letter; for an open question, `accepted` as it is shown; "" for grounding
     split: Split
     category: str = ""
     group: str = ""  # rows that must stay on one side of the split; empty means "by video"
@@ -28,14 +31,20 @@ class Question:
     spans: Spans = ()  # the gold moments, in seconds
     facets: tuple[tuple[str, str], ...] = ()  # further ways to break results down: ("duration", "long")
     blind: bool = False  # in the blind control, the executor is shown no pictures
+    is_open: bool = False  # the answer is any text or number
+    accepted: tuple[str, ...] = ()  # the right answers to an open question
+    judge: Judge | None = field(default=None, repr=False)  # scores it in place of the normalised match
 
     @property
-    def grounding(self) -> bool:
-        """Whether the answer is a span of time and not a letter."""
-        return not self.options
+    def kind(self) -> Kind:
+        return kind_of(self.options, self.is_open)
 
     def mark(self, prediction: str | tuple[float, float] | None) -> float:
-        """From 0 to 1."""
+        """From 0 to 1. Raises InfrastructureError if the user's scorer fails."""
         if isinstance(prediction, tuple):
             return best_iou(prediction, self.spans)
-        return float(prediction == self.answer)
+        if prediction is None or not self.is_open:
+            return float(prediction == self.answer)
+        if self.judge:
+            return self.judge(prediction, self.accepted, self.text)
+        return float(any(matches(prediction, one, self.text) for one in self.accepted))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -19,21 +20,38 @@ __all__ = ["read_table"]
 _COLUMNS = re.compile(r"video|question|options|answer|spans|id|category|group|split|end|[a-z]")
 # Ignoring a misnamed one of these would show hidden frames or mix the sides, with no sign of it.
 _GUARDED = {"end": "end", "cutoff": "end", "realtime": "end", "split": "split", "group": "group"}
+# Ignoring these would turn multiple choice into open questions.
+_OPTION_LIKE = re.compile(r"(answer_?)?(options?|opts?|choices?|candidates?|distractors?)(_?\d+|_\w+)?|a\d")
 
 
 def read_table(
-    path: Path, videos: Path, *, validation: float, split_seed: int, labelled: bool = True
+    path: Path, videos: Path, *, validation: float, split_seed: int
 ) -> tuple[list[Question], list[str]]:
     """The good rows, and a message for each problem in the others.
 
     Relative video names start at `videos`; the files must exist but are not opened. `validation` is the
-    share of groups drawn for that side. Unless `labelled`, gold and splits are ignored, and a row without
-    options asks for a span. Raises InputError if the file as a whole cannot be read.
+    share of groups drawn for that side. Raises InputError if the file as a whole cannot be read.
     """
-    table = _Table(path.name, videos, validation, split_seed, labelled)
-    for record in read_records(path):
-        table.add(record)
-    questions = [question for question in table.of_one_kind() if table.keeps_together(question)]
+    table = _Table(path, videos, validation, split_seed, labelled=True)
+    table.report_lost_options()
+    return _finish(path, table)
+
+
+def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Question], list[str]]:
+    """As `read_table`, without gold and splits.
+
+    Rows without options are open if some have an answer, ask for spans if some have spans, and else
+    are as `is_open` says.
+    """
+    table = _Table(path, videos, 0, 0, labelled=False)
+    if "spans" not in table.gold_columns and (is_open or table.gold_columns):
+        table.questions = [replace(one, is_open=not one.options) for one in table.questions]
+    table.report_lost_options()
+    return _finish(path, table)
+
+
+def _finish(path: Path, table: "_Table") -> tuple[list[Question], list[str]]:
+    questions = [question for question in table.of_one_score() if table.keeps_together(question)]
     if not questions and not table.problems:
         raise InputError(f"{path}: holds no questions. Add a row for each question.")
     return questions, list(dict.fromkeys(table.problems))  # a column's problem recurs in every row
@@ -42,16 +60,22 @@ def read_table(
 class _Table:
     """The questions read so far, and what later rows are checked against."""
 
-    def __init__(self, name: str, videos: Path, validation: float, split_seed: int, labelled: bool) -> None:
+    def __init__(
+        self, path: Path, videos: Path, validation: float, split_seed: int, *, labelled: bool
+    ) -> None:
         self.labelled = labelled
-        self.name, self.videos, self.validation, self.split_seed = name, videos, validation, split_seed
+        self.name, self.videos, self.validation, self.split_seed = path.name, videos, validation, split_seed
         self.questions: list[Question] = []
         self.problems: list[str] = []
         self.id_places: dict[str, str] = {}
         self.repeats: Counter[str] = Counter()
         self.given_sides: dict[tuple[str, Split], str] = {}
+        self.gold_columns: set[str] = set()  # those that rows without options fill
+        self.lettered: list[str] = []  # the places of rows without options whose answer looks like one
+        for record in read_records(path):
+            self._add(record)
 
-    def add(self, record: Record) -> None:
+    def _add(self, record: Record) -> None:
         if record.problem:
             self.problems.append(f"{record.place}: {record.problem}")
         if all(cells.is_blank(value) for _, value in record.cells):
@@ -63,10 +87,7 @@ class _Table:
         text, category, group = read.required("question"), read.text("category"), read.text("group")
         side = read(cells.split, otherwise=None) if self.labelled else None
         end_s = read(cells.end_s, otherwise=None)
-        grounding = cells.has_spans(read.row) if self.labelled else not self._has_options(read.row)
-        spans: Spans = read(cells.spans, end_s, otherwise=()) if grounding and self.labelled else ()
-        options: tuple[str, ...] = () if grounding else read(cells.options, otherwise=())
-        answer = read(cells.answer, options, otherwise="") if options and self.labelled else ""
+        options, answer, accepted, spans = self._options_and_gold(record, read, end_s)
         self.problems += [f"{record.place}: {fault}" for fault in read.faults]
         if len(self.problems) > n_problems:
             return
@@ -79,21 +100,73 @@ class _Table:
         side = side or draw_side(unit, self.validation, self.split_seed)
         self.questions.append(
             Question(
-                id_, record.place, video, path, text, options, answer, side, category, group, end_s, spans
+                id_,
+                record.place,
+                video,
+                path,
+                text,
+                options,
+                answer,
+                side,
+                category,
+                group,
+                end_s,
+                spans,
+                is_open=bool(accepted),
+                accepted=accepted,
             )
         )
 
-    def of_one_kind(self) -> list[Question]:
-        """The questions of the more common kind. Accuracy and overlap cannot be pooled in one score."""
+    def _options_and_gold(
+        self, record: Record, read: RowReader, end_s: float | None
+    ) -> tuple[tuple[str, ...], str, tuple[str, ...], Spans]:
+        """The options, the answer, the accepted answers and the spans."""
+        filled = {column for column in ("answer", "spans") if not cells.is_empty(read.row.get(column))}
+        if self.labelled and "spans" in filled:
+            return (), "", (), read(cells.spans, end_s, otherwise=())
+        if cells.has_options(read.row):
+            options: tuple[str, ...] = read(cells.options, otherwise=())
+            return (
+                options,
+                read(cells.answer, options, otherwise="") if options and self.labelled else "",
+                (),
+                (),
+            )
+        self.gold_columns |= filled
+        self.problems += [
+            f"{self.name}: the column {header!r} looks like options but would be ignored. Name them "
+            "`options` or A, B, ..., or, if the questions are open, rename or remove it."
+            for header, value in record.cells
+            if _OPTION_LIKE.fullmatch(column_name(header)) and not cells.is_empty(value)
+        ][:1]
+        if cells.names_an_option(read.row):
+            self.lettered.append(record.place)
+        accepted: tuple[str, ...] = read(cells.accepted, otherwise=()) if self.labelled else ()
+        return (), " | ".join(accepted), accepted, ()
+
+    def report_lost_options(self) -> None:
+        """A letter is an open answer only as the exception in a table without any options."""
+        n_open = sum(question.is_open for question in self.questions)
+        if self.lettered and n_open and (2 * len(self.lettered) > n_open or n_open < len(self.questions)):
+            more = f", as have {len(self.lettered) - 1:,} more" if self.lettered[1:] else ""
+            self.problems.append(
+                f"{self.lettered[0]}: this row has a letter for its answer but no options{more}. Give "
+                '`options` or the columns A, B, ... If the letter itself is the answer, write ["B"].'
+            )
+
+    def of_one_score(self) -> list[Question]:
+        """The grounding questions or the others, whichever are more. Overlap is no accuracy."""
         kinds: dict[str, list[Question]] = {}
         for question in self.questions:
-            kinds.setdefault("grounding" if question.grounding else "multiple choice", []).append(question)
+            name = "grounding" if question.kind == "grounding" else "multiple choice or open"
+            kinds.setdefault(name, []).append(question)
         if len(kinds) < 2:
             return self.questions
         common, rare = sorted(kinds, key=lambda kind: -len(kinds[kind]))
+        hint = "" if self.labelled else " If the rows without options are open questions, add --open."
         self.problems += [
             f"{question.place}: this row is {rare}, but {kinds[common][0].place} is {common}. "
-            "Give each kind a table of its own."
+            f"Give each kind a table of its own.{hint}"
             for question in kinds[rare]
         ]
         return kinds[common]
@@ -132,12 +205,6 @@ class _Table:
             if column not in row
         ]
         return row
-
-    def _has_options(self, row: Row) -> bool:
-        return any(
-            row.get(column) != "[]" and not cells.is_blank(row.get(column))
-            for column in ("options", "a", "b")
-        )
 
     def _id(self, row: Row, place: str) -> str:
         given = cells.text(row, "id")

@@ -51,8 +51,7 @@ class Costs:
         )
 
     def _suits_the_task(self, recipe: Recipe) -> bool:
-        task = "grounding" if self._terms.grounding else "choice"
-        return all(part.mechanism.only in (None, task) for part in recipe.parts)
+        return all(part.mechanism.suits(self._terms.kinds) for part in recipe.parts)
 
     def _alone(self, part: Part) -> Usage:
         return self.usage(Recipe(_COUNT).with_part(part))
@@ -60,10 +59,9 @@ class Costs:
     def dry_runs(self, recipe: Recipe) -> list[Usage]:
         """Its cost on a question on which the model is sure, and on one on which it is not."""
         if recipe not in self._runs:
-            # A mechanism for the other task would crash here; it is never affordable, but is priced.
-            grounding = self._terms.grounding and self._suits_the_task(recipe)
+            # A mechanism for another kind would crash here; it is never affordable, but is priced.
+            kind = self._terms.kinds[0] if self._suits_the_task(recipe) else "choice"
             self._runs[recipe] = [
-                dry_run(recipe.source(), self._unlimited, share, grounding=grounding)
-                for share in (_SURE, _UNSURE)
+                dry_run(recipe.source(), self._unlimited, share, kind=kind) for share in (_SURE, _UNSURE)
             ]
         return self._runs[recipe]

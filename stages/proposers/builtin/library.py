@@ -1,13 +1,14 @@
 """The register of mechanisms. Each is a plain function, copied as source into the harnesses that use it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
+
+from harness.context import Kind
 
 F = TypeVar("F", bound=Callable[..., Any])
 Step = Literal["select", "refine", "note", "render", "read", "review"]
-Task = Literal["choice", "grounding"]
 Value = bool | int | float | str
 
 
@@ -17,16 +18,19 @@ class Mechanism:
     step: Step  # its place in a harness, which fixes its signature
     axis: str  # the branch that it belongs in
     settings: Mapping[str, tuple[Value, ...]]  # each keyword's values, the usual one first
-    only: Task | None  # the one kind of question that it is for
+    only: tuple[Kind, ...]  # the kinds of question that it is for
     summary: str
     source: str
+
+    def suits(self, kinds: Iterable[Kind]) -> bool:
+        return set(kinds) <= set(self.only)
 
 
 MECHANISMS: dict[str, Mechanism] = {}
 
 
 def mechanism(
-    step: Step, axis: str, only: Task | None = None, **settings: tuple[Value, ...]
+    step: Step, axis: str, only: tuple[Kind, ...] = get_args(Kind), **settings: tuple[Value, ...]
 ) -> Callable[[F], F]:
     """Register a function. It may use `ctx` and Python's built-ins, and nothing else of its module."""
 

@@ -129,7 +129,7 @@ class BuiltinProposer:
         return (
             None
             if candidate.failed
-            else nearest_recipe(candidate.usage, self._terms.limits.frames, grounding=self._terms.grounding)
+            else nearest_recipe(candidate.usage, self._terms.limits.frames, self._terms.kinds)
         )
 
     def _study(self, archive: Sequence[Candidate]) -> tuple[Recipes, Beliefs]:

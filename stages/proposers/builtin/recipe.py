@@ -2,9 +2,11 @@
 
 import ast
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from harness.context import Kind
 from harness.syntax import parse_source
 from harness.usage import Usage
 from stages.proposers.builtin import mechanisms  # noqa: F401  (fills the register)
@@ -124,7 +126,7 @@ def parse(source: str) -> Recipe | None:
     return Recipe(count, tuple(parts)) if count and parts else None
 
 
-def nearest_recipe(usage: Usage, default_frames: int, *, grounding: bool) -> Recipe:
+def nearest_recipe(usage: Usage, default_frames: int, kinds: Sequence[Kind]) -> Recipe:
     """A recipe with the families that the counters of a harness, such as a seed, show it to use."""
     recipe = Recipe(max(1, round(usage.frames)) if usage.calls <= 1 else default_frames)
     notes = min(8, max(1, round(usage.memory)))
@@ -137,7 +139,9 @@ def nearest_recipe(usage: Usage, default_frames: int, *, grounding: bool) -> Rec
         ("perceive multiturn retrieve", [Part.of("surveyed_matches")]),
         (
             "roles multiturn",
-            [Part.of("witness_reports"), Part.of("second_look")] if grounding else [Part.of("debate")],
+            [Part.of("debate")]
+            if MECHANISMS["debate"].suits(kinds)
+            else [Part.of("witness_reports"), Part.of("second_look")],
         ),
         ("memory multiturn", [Part.of("frame_notes", notes=notes)]),
         ("analyze memory", [Part.of("shot_timeline")]),

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from harness.cache import content_key
+from harness.context import Kind
 from harness.runtime.dry import stub_session
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.usage import Usage
@@ -66,7 +67,11 @@ class Rehearser:
     def _run(self, source: str) -> Rehearsal:
         calls: list[str] = []
         try:
-            usages = [self._ask(source, confidence, calls) for confidence in _CONFIDENCES]
+            # The most common kind of question gives the counters; the others can only fail.
+            usages, *_ = (
+                [self._ask(source, kind, confidence, calls) for confidence in _CONFIDENCES]
+                for kind in self._terms.kinds
+            )
         except HarnessError as error:
             return Rehearsal(failure=clipped(str(error), 400))
         most = max(usage.frames for usage in usages)
@@ -74,8 +79,8 @@ class Rehearser:
         within = tuple(replace(usage, frames=min(usage.frames, budget)) for usage in usages)
         return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget))
 
-    def _ask(self, source: str, confidence: float, calls: list[str]) -> Usage:
-        session = stub_session(self._terms.limits, confidence=confidence, grounding=self._terms.grounding)
+    def _ask(self, source: str, kind: Kind, confidence: float, calls: list[str]) -> Usage:
+        session = stub_session(self._terms.limits, confidence=confidence, kind=kind)
 
         def serve(name: str, arguments: dict[str, Any]) -> object:
             calls.append(content_key(name, arguments))

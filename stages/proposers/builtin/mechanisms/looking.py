@@ -27,7 +27,7 @@ def best_matches(ctx: Context, count: int, with_options: bool) -> list[int]:
     return sorted(ctx.retrieve(query, count))
 
 
-@mechanism("select", "retrieval", only="choice")
+@mechanism("select", "retrieval", only=("choice",))
 def matches_per_option(ctx: Context, count: int) -> list[int]:
     """Let the options take turns to pick the frame that best supports them."""
     rankings = [ctx.retrieve(f"{ctx.question} {option}", count) for option in ctx.options]

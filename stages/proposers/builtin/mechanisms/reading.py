@@ -10,7 +10,7 @@ def read_once(ctx: Context, frames: list[int | View], hint: str) -> dict[str, fl
     return ctx.vlm_scores(frames, hint + ctx.mc_prompt())
 
 
-@mechanism("read", "read_schedule", only="choice", parts=(2, 4), sharpness=(4, 1))
+@mechanism("read", "read_schedule", only=("choice", "open"), parts=(2, 4), sharpness=(4, 1))
 def read_in_parts(
     ctx: Context, frames: list[int | View], hint: str, parts: int, sharpness: int
 ) -> dict[str, float]:
@@ -23,7 +23,7 @@ def read_in_parts(
     return totals
 
 
-@mechanism("read", "frame_budget", only="choice", turns=(2, 4))
+@mechanism("read", "frame_budget", only=("choice",), turns=(2, 4))
 def rotate_options(ctx: Context, frames: list[int | View], hint: str, turns: int) -> dict[str, float]:
     """Ask with the options in several orders, which cancels a liking for some letter."""
     totals: dict[str, float] = {}
@@ -35,7 +35,7 @@ def rotate_options(ctx: Context, frames: list[int | View], hint: str, turns: int
     return totals
 
 
-@mechanism("read", "read_schedule", only="choice")
+@mechanism("read", "read_schedule", only=("choice",))
 def words_then_letter(ctx: Context, frames: list[int | View], hint: str) -> dict[str, float]:
     """Have the model answer in its own words, then match them to an option without the frames."""
     reply = ctx.ask_vlm(
@@ -56,7 +56,7 @@ def read_in_role(ctx: Context, frames: list[int | View], hint: str, role: str) -
     return ctx.vlm_scores(frames, hint + ctx.mc_prompt(), role=role)
 
 
-@mechanism("read", "multi_role", only="choice", jurors=(2, 4))
+@mechanism("read", "multi_role", only=("choice", "open"), jurors=(2, 4))
 def jury(ctx: Context, frames: list[int | View], hint: str, jurors: int) -> dict[str, float]:
     """Deal the frames out among jurors, and add up their votes."""
     totals: dict[str, float] = {}
@@ -69,7 +69,7 @@ def jury(ctx: Context, frames: list[int | View], hint: str, jurors: int) -> dict
     return totals
 
 
-@mechanism("review", "read_schedule", only="choice", weight=(1.0, 0.5))
+@mechanism("review", "read_schedule", only=("choice",), weight=(1.0, 0.5))
 def discount_the_guess(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], weight: float
 ) -> dict[str, float]:
@@ -90,7 +90,7 @@ def second_look(
     return scores
 
 
-@mechanism("review", "read_schedule", only="choice")
+@mechanism("review", "read_schedule", only=("choice",))
 def runoff(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float]) -> dict[str, float]:
     """Ask again with only the two leading options, the leader second."""
     finalists = sorted(scores, key=lambda letter: scores[letter])[-2:]
@@ -102,7 +102,7 @@ def runoff(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, 
     return {letter: share + scores[letter] / sum(scores.values()) for letter, share in votes} or scores
 
 
-@mechanism("review", "frame_budget", only="choice", sure=(0.6, 0.8))
+@mechanism("review", "frame_budget", only=("choice",), sure=(0.6, 0.8))
 def widen_if_unsure(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], sure: float
 ) -> dict[str, float]:
@@ -125,7 +125,7 @@ def retrieve_if_unsure(
     return ctx.vlm_scores(matches, hint + ctx.mc_prompt()) or scores
 
 
-@mechanism("review", "multi_role", only="choice")
+@mechanism("review", "multi_role", only=("choice",))
 def debate(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float]) -> dict[str, float]:
     """Have advocates argue for the two leading options, and then decide again."""
     for letter in sorted(scores, key=lambda option: -scores[option])[:2]:
@@ -135,7 +135,7 @@ def debate(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, 
     return ctx.vlm_scores(frames, hint + ctx.mc_prompt()) or scores
 
 
-@mechanism("review", "read_schedule", only="grounding", margin=(1.0, 0.3))
+@mechanism("review", "read_schedule", only=("grounding",), margin=(1.0, 0.3))
 def look_closer(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], margin: float
 ) -> dict[str, float]:
@@ -149,7 +149,7 @@ def look_closer(
     return ctx.vlm_scores(sorted(closer), hint + ctx.mc_prompt()) or scores
 
 
-@mechanism("review", "read_schedule", only="grounding", factor=(1.5, 0.7, 2.5))
+@mechanism("review", "read_schedule", only=("grounding",), factor=(1.5, 0.7, 2.5))
 def rescale_span(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], factor: float
 ) -> dict[str, float]:
