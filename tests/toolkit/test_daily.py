@@ -298,6 +298,8 @@ def test_cache_prunes_only_our_own_entries(tmp_path):
     (tmp_path / "frames" / "mine.val").write_text("mine")
     with diskcache.Cache(tmp_path / "signals") as foreign:
         foreign["theirs"] = 1
+    with diskcache.Cache(tmp_path / "frames") as ours:
+        ours["of an earlier release"] = b"no checksum"
 
     def entries(*flags):
         printed = json.loads(cli("cache", "--set", f"cache.dir={tmp_path}", "--json", *flags).stdout)

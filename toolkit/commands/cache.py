@@ -67,7 +67,8 @@ def _content(folder: Path) -> tuple[int, float] | None:
             entries, size, foreign = connection.execute(_CONTENT).fetchone()
     except sqlite3.Error:
         return None
-    return None if foreign else (entries, size)
+    # A store of ours may also hold untagged entries, from a release that wrote no checksums.
+    return None if 0 < foreign == entries else (entries, size)
 
 
 def _prune(folder: Path, keep_gb: float) -> int:
