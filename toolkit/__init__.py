@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import InputError, ToolkitError
+from toolkit.siblings import import_siblings
+
+import_siblings()
+
+from harness.errors import InputError, ToolkitError  # noqa: E402
 
 if TYPE_CHECKING:
     from toolkit.commands.analyze import analyze
