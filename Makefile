@@ -3,7 +3,7 @@ BIN := .venv/bin
 PEER := .venv/lmms-eval
 SITE := -c 'import site; print(site.getsitepackages()[0])'
 
-.PHONY: setup quickstart test lint bench lmms-eval
+.PHONY: setup quickstart test lint docs bench lmms-eval
 
 setup: .venv/installed
 
@@ -23,6 +23,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python -m tests.docs.reference
 
 # Every benchmark, or some: make bench ONLY="replay lmms"
 bench: setup $(if $(filter lmms,$(or $(ONLY),lmms)),lmms-eval)

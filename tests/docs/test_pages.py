@@ -1,0 +1,105 @@
+"""The docs say what the code does."""
+
+import ast
+import re
+import shlex
+
+import pytest
+
+from harness.seeds import SEEDS
+from tests.docs import reference
+from tests.docs.pages import DOCS, PAGES, ROOT, anchors, blocks, code_spans, links
+from toolkit.cli import main
+from toolkit.config import PRESETS, load_config
+from toolkit.settings import Config
+
+KEYS = {f"{section}.{key}" for section, settings in Config() for key, _ in settings}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def parse(words):
+    """A command's parameters. In a synopsis, the first of several choices is taken, and 1 for a NAME."""
+    words = [word.strip("[]").split("|")[0] for word in words]
+    name, *arguments = [re.sub(r"^[A-Z_]+$", "1", word) for word in words if word != "…"]
+    command = main.commands[name]
+    return command.make_context(name, arguments).params if arguments else {}
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    for link in links(page):
+        if "://" not in link:
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            assert target.exists(), link
+            assert not anchor or anchor in anchors(target), link
+
+
+@each_page
+def test_command_lines_parse(page):
+    lines = [words for block in blocks(page, "sh", "bash", "") for words in block.commands]
+    lines += [shlex.split(span)[1:] for span in code_spans(page) if span.startswith("vh-toolkit ")]
+    for words in lines:
+        given = parse(words)
+        presets = [name for name in given.get("config", ()) if not name.endswith(".yaml")]
+        load_config(presets or "default", given.get("overrides", ()))
+
+
+@each_page
+def test_configs_load_and_programs_parse(page, tmp_path):
+    for block in blocks(page, "yaml"):
+        (tmp_path / "config.yaml").write_text(block.text, encoding="utf-8")
+        load_config(tmp_path / "config.yaml")
+    for block in blocks(page, "python"):
+        ast.parse(block.text)
+
+
+@each_page
+def test_the_settings_that_are_named_exist(page):
+    sections = "|".join(Config.model_fields)
+    for span in code_spans(page):
+        if named := re.fullmatch(rf"(?:--set )?((?:{sections})\.(?!md|py|json|yaml)\w+)(=.*|: .*)?", span):
+            assert named[1] in KEYS or any(ROOT.glob(named[1].replace(".", "/") + "*")), span
+
+
+def test_the_synopsis_has_every_command_and_option():
+    synopsis = {words[0]: " ".join(words) for words in blocks(DOCS / "config.md")[0].commands}
+    assert set(synopsis) == set(main.commands)
+    for name, command in main.commands.items():
+        for option in command.params:
+            if option.param_type_name == "option" and option.name not in ("config", "overrides", "as_json"):
+                assert any(flag in synopsis[name] for flag in option.opts + option.secondary_opts), option
+
+
+def test_every_setting_is_listed_with_its_default():
+    listed = {}
+    for section, body in re.findall(
+        r"### (\w+)\n(.*?)(?=\n### |\Z)", (DOCS / "config.md").read_text(), re.DOTALL
+    ):
+        listed |= {
+            f"{section}.{key}": value.strip(" `")
+            for key, value in re.findall(r"(?m)^\| `(\w+)` \|(.*?)\|", body)
+        }
+    assert set(listed) == KEYS
+    del listed["data.videos"]
+    assert load_config("default", [f"{key}={value}" for key, value in listed.items()]) == load_config(
+        "default"
+    )
+
+
+def test_every_preset_and_seed_is_listed():
+    assert {path.stem for path in PRESETS.glob("*.yaml")} <= set(code_spans(DOCS / "config.md"))
+    assert set(SEEDS) <= set(code_spans(DOCS / "harnesses.md"))
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "Run `make docs`."
+
+
+def test_every_experiment_s_settings_are_valid():
+    rows = [
+        re.findall(r"`(\S+=\S+)`", row) + ["search.method=brsi"] * ("BRSI, and" in row)
+        for row in (DOCS / "experiments.md").read_text().splitlines()
+        if row.startswith("|")
+    ]
+    assert len([load_config("videomme", settings) for settings in rows if settings]) == 10
