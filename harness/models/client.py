@@ -1,9 +1,11 @@
 """The openai library's client, for calls that use more of its interface than the executor's do."""
 
 import base64
+from collections.abc import Mapping
 from typing import Any
 
 import openai
+from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 from openai.types.chat.chat_completion import Choice
 
@@ -11,6 +13,7 @@ from harness.models.site import ServerSettings, Site
 from harness.video.picture import Picture
 
 FAULTS = (openai.OpenAIError, ValueError)  # ValueError: a body that is no chat completion
+_PASSING = (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError)
 
 
 class Server(Site):
@@ -25,13 +28,49 @@ class Server(Site):
             max_retries=settings.retries,
         )
 
-    @property
-    def impatient_client(self) -> openai.OpenAI:
-        """For a first check, where a wrong address should show at once."""
-        return self.client.with_options(max_retries=min(self._settings.retries, 2))
+    def check(self, request: Mapping[str, Any]) -> None:
+        """Raises one of FAULTS, and for a wrong address or key at once."""
+        try:
+            _complete(self.client.with_options(max_retries=min(self._settings.retries, 2)), request)
+        except _PASSING as error:
+            if type(error.__cause__).__name__.startswith("Connect"):  # the HTTP library's error or timeout
+                raise
+            _complete(self.client, request)
+
+    def complete(self, request: Mapping[str, Any]) -> ChatCompletion:
+        """One that has a choice with a message. Raises one of FAULTS."""
+        try:
+            return _complete(self.client, request)
+        except _PASSING:  # among a search's thousands of calls, one series of tries is bound to fail
+            return _complete(self.client, request)
 
 
-def first_choice(completion: ChatCompletion) -> Choice:
+def _complete(client: openai.OpenAI, request: Mapping[str, Any]) -> ChatCompletion:
+    """The library retries faults of HTTP, but no empty or garbled reply. One that stays empty stands."""
+    usage, retries = CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0), client.max_retries
+    while True:
+        try:
+            completion: ChatCompletion = client.chat.completions.create(**request)
+            choice = _first_choice(completion)
+        except ValueError:
+            if not retries:
+                raise
+        else:
+            if paid := completion.usage:
+                usage.prompt_tokens += paid.prompt_tokens or 0
+                usage.completion_tokens += paid.completion_tokens or 0
+            if (
+                choice.message.content
+                or choice.message.tool_calls
+                or choice.finish_reason == "length"
+                or not retries
+            ):
+                completion.usage = usage
+                return completion
+        retries -= 1
+
+
+def _first_choice(completion: ChatCompletion) -> Choice:
     if not getattr(completion, "choices", None) or not getattr(completion.choices[0], "message", None):
         raise ValueError("its reply is no chat completion")
     return completion.choices[0]

@@ -4,10 +4,9 @@ import json
 from typing import Any
 
 import openai
-from openai.types.chat import ChatCompletion
 
 from harness.errors import InfrastructureError, InputError
-from harness.models.client import FAULTS, Server, first_choice
+from harness.models.client import FAULTS, Server
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
@@ -33,7 +32,7 @@ def check_llm(settings: ProposerSettings) -> None:
     greeting = [{"role": "user", "content": "Reply with the word: ready"}]
     with server.client:
         try:
-            first_choice(_complete(server.impatient_client, settings, greeting, frames=False))
+            server.check(_request(settings, greeting, frames=False))
         except FAULTS as error:
             raise InputError(f"proposer.base_url: {server.diagnose(error)}") from None
 
@@ -85,10 +84,8 @@ class LlmAgent:
         """The reply, and whether it was cut off."""
         while True:
             try:
-                completion = _complete(
-                    self._server.client, self._settings, conversation.messages, frames=self._frames
-                )
-                choice = first_choice(completion)
+                request = _request(self._settings, conversation.messages, frames=self._frames)
+                choice = (completion := self._server.complete(request)).choices[0]
                 break
             except FAULTS as error:
                 # Servers word "too long" and "no images" in many ways, so any refusal is met with less.
@@ -133,16 +130,12 @@ def _server(settings: ProposerSettings) -> Server:
     return Server(settings, "proposer", "tool calls")
 
 
-def _complete(
-    client: openai.OpenAI, settings: ProposerSettings, messages: list[Message], *, frames: bool
-) -> ChatCompletion:
+def _request(settings: ProposerSettings, messages: list[Message], *, frames: bool) -> dict[str, Any]:
     """Reasoning models refuse `temperature` and `max_tokens`, so nothing optional is sent unless set."""
     optional = {"max_completion_tokens": settings.max_tokens, "reasoning_effort": settings.reasoning_effort}
-    request: dict[str, Any] = {
+    return {
         "model": settings.model,
         "messages": messages,
         "tools": schemas(frames=frames),
         **{name: value for name, value in optional.items() if value is not None},
     }
-    completion: ChatCompletion = client.chat.completions.create(**request)
-    return completion
