@@ -35,6 +35,7 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
     for name in (*ALLOWED_MODULES, "unicodedata", "array"):
         importlib.import_module(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the forks
+    signal.signal(signal.SIGXCPU, lambda *_: _give_up(channel))  # a fork may set no handler of its own
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):  # if many forks together fill the machine, Linux ends the largest of them first
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -55,8 +56,16 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
         os.close(descriptors[0])
 
 
+def _give_up(channel: Channel) -> None:
+    """A fork that ended without a word would be given the same time again."""
+    try:
+        channel.send({"out_of_time": True})
+    finally:
+        os._exit(0)
+
+
 def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, memory_mb: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (cpu_s, cpu_s))
+    resource.setrlimit(resource.RLIMIT_CPU, (cpu_s, cpu_s + 1))  # the second is for code that takes no signal
     with suppress(ValueError):  # macOS has no limit on address space
         resource.setrlimit(resource.RLIMIT_AS, (memory_mb * 2**20,) * 2)
     confine_fork()

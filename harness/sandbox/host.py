@@ -105,6 +105,8 @@ class Sandbox:
                         raise HarnessError(_crash_kind(name, line, source), text)
                     case {"call": str(name), "arguments": dict(arguments)}:
                         message = self._exchange(channel, pid, _reply(serve, name, arguments))
+                    case {"out_of_time": True}:
+                        raise _killed(pid, f"it used over {self._cpu_s} s of CPU time")
                     case _:
                         raise _killed(pid, "it sent something that is no ctx call")
             raise _killed(pid, f"it made over {_MAX_MESSAGES:,} ctx calls")

@@ -64,7 +64,8 @@ def test_it_sees_no_key(run):
 @pytest.mark.parametrize(
     ("line", "kind"),
     [
-        ("while True: pass", "CPU time"),
+        ("while True: pass", "it used over 1 s of CPU time"),
+        ("9**9**9**9", "CPU time"),
         pytest.param("bytearray(2**30)", "MemoryError at line 6", marks=linux_only),
         ("import os; os._exit(3)", "exited"),
         ("raise SystemExit", "SystemExit at line 6"),
