@@ -1,5 +1,7 @@
 """What all local models share: where their weights are, which device they use and which thread."""
 
+import os
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _FIX = "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
+_SAMPLES, _SAMPLE_BYTES = 64, 4096
 
 # torch already uses every core, and loading models from two threads is not safe.
 MODEL_THREAD = ThreadPoolExecutor(1, "model")
@@ -92,9 +95,17 @@ class Weights:
 
 def local_identity(path: Path) -> str:
     """A key that changes when the file does, or any file in the folder."""
-    files = path.iterdir() if path.is_dir() else [path]
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return content_key(str(path.resolve()), sorted(stamps))
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return content_key(*(_stamp(file) for file in files if file.is_file() and os.access(file, os.R_OK)))
+
+
+def _stamp(path: Path) -> tuple[str, int, int, int]:
+    """Checkpoints of one model have one size, and a copy can keep the time, so samples count too."""
+    with path.open("rb", buffering=0) as file:
+        stat = os.fstat(file.fileno())
+        starts = range(0, stat.st_size, max(stat.st_size // _SAMPLES, _SAMPLE_BYTES))
+        sample = b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, start) for start in starts)
+    return path.name, stat.st_size, stat.st_mtime_ns, zlib.crc32(sample)
 
 
 def unusable(setting: str, name: str, error: Exception, fix: str = _FIX) -> InputError:

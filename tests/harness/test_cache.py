@@ -10,6 +10,7 @@ import pytest
 
 from harness.cache import DiskStore
 from harness.errors import InfrastructureError
+from harness.models.weights import local_identity
 
 
 def test_each_value_is_computed_once_across_threads_and_runs(tmp_path):
@@ -131,3 +132,13 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InfrastructureError, match=r"cache\.dir"):
         DiskStore(tmp_path / "file" / "store", 1)
+
+
+def test_other_weights_of_the_same_size_and_time_are_another_model_and_moved_ones_are_not(tmp_path):
+    def identity(folder, seed):
+        folder.mkdir(exist_ok=True)
+        (file := folder / "model.safetensors").write_bytes(bytes(9000) + random.Random(seed).randbytes(2**20))
+        os.utime(file, (1, 1))
+        return local_identity(folder)
+
+    assert identity(tmp_path / "a", 0) == identity(tmp_path / "b", 0) != identity(tmp_path / "b", 1)
