@@ -27,6 +27,7 @@ class Entry:
     validation: Array  # the same, or all of it if the audit completed it
     held_out: Array
     frames: float = 0
+    unreadable_share: float = 0  # on validation
     families: Mapping[str, float] = field(default_factory=dict)  # those in use, with their mean counters
     parent: str | None = None  # run ids
     reference: str | None = None

@@ -48,7 +48,7 @@ class EvolveResult:
     dropped: list[Dropped]  # which the sizes leave out
     seconds: float
     frame_cap: float | None  # `search.select_under_frames`
-    warnings: list[str]  # of a shortcut, quoted questions, a reused held-out set or a step that failed
+    warnings: list[str]  # reasons to doubt the gain, and steps that failed
     spent: list[Spent]  # by phase
 
 

@@ -59,7 +59,8 @@ class Sheet:
 
     @property
     def unreadable_share(self) -> float:
-        return fmean(answer.outcome.prediction is None for answer in self.answers)
+        """A harness that guesses when it cannot read the model does not hide it."""
+        return fmean(one.outcome.prediction is None or one.outcome.unreadable for one in self.answers)
 
     def by_category(self) -> dict[str, dict[str, CategoryScore]]:
         """For `category` and each further facet of the questions, the score under each of its values."""

@@ -18,19 +18,26 @@ class Standing:
     mean_frames: float
     validation: float
     held_out: float | None
+    unreadable_share: float  # on validation
 
     @classmethod
     def of(cls, entry: Entry) -> "Standing":
-        return cls(entry.name, entry.run_id, entry.frames, entry.score, entry.held_out_score)
+        return cls(
+            entry.name, entry.run_id, entry.frames, entry.score, entry.held_out_score, entry.unreadable_share
+        )
 
 
 @dataclass(frozen=True)
-class Gain:
+class Comparison:
     """The champion against another harness."""
 
     against: Standing
     validation: PairedGain
     held_out: PairedGain
+
+
+@dataclass(frozen=True)
+class Gain(Comparison):
     held_out_flips: Flips
 
 

@@ -1,9 +1,10 @@
 """The findings in plain sentences, the conclusion first."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from analysis.findings.figures import Figures
+from analysis.findings.gain import Comparison, Standing
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.intervals import Interval
@@ -15,6 +16,7 @@ CONTROLS = {"no_frames": "with no frames", "other_video": "with another video's 
 _SHARES = {0.1: "little", 0.25: "about a quarter", 1 / 3: "about a third", 0.5: "about half"}
 _SHARES |= {2 / 3: "about two thirds", 0.75: "about three quarters", 0.9: "nearly all", 1: "all"}
 _SIGNIFICANT = 0.05
+_MANY_UNREADABLE = 0.05
 
 
 def conclusions(found: Findings) -> list[str]:
@@ -40,29 +42,37 @@ def headline(search: SearchFindings) -> Iterator[str]:
                 f"{champion.validation:.1f}% on validation, {lead:+.1f} over the best seed. That flatters it."
             )
         return
-    if gain.against == champion:
-        yield f"No gain: the seed {champion.name} stayed champion, with {champion.held_out:.1f}% on held-out."
-    elif (share := search.carried_over) is not None and share > 0 and is_clear(gain.held_out):
-        start = (
-            f"{gain.held_out.gain_pp:+.1f} points over the best seed on held-out, {_interval(gain.held_out)}"
-        )
-        yield f"{start}; {_share(share)} of the validation gain carried over."
-    else:
-        before = gain.validation.gain_pp
-        yield f"{reading(gain.held_out, 'the best seed')} On validation it was {before:+z.1f}."
-    if search.frame_cap:
-        yield f"The champion was chosen under a cap of {search.frame_cap:g} mean frames, the best seed not."
-    if gain.against == champion:
-        return
-    toughest = min(search.matched or [], key=lambda one: one.held_out.gain_pp, default=None)
-    if toughest and toughest.against != gain.against:
-        yield (
-            f"At the champion's {champion.mean_frames:.1f} frames, it is {toughest.held_out.gain_pp:+.1f} "
-            f"over {toughest.against.name}, {_interval(toughest.held_out)}."
-        )
+    yield from outcome(champion, gain, search.matched or [], search.frame_cap)
     unseen = search.unseen_videos
-    if unseen and unseen.questions < search.held_out_questions:
+    if gain.against != champion and unseen and unseen.questions < search.held_out_questions:
         yield f"On unseen videos alone, it is {unseen.gain.gain_pp:+.1f}, {_interval(unseen.gain)}."
+
+
+def outcome(
+    champion: Standing, over_seed: Comparison | None, matched: Sequence[Comparison], frame_cap: float | None
+) -> Iterator[str]:
+    """What a finished search found. `matched` is over the simple seeds at the champion's frames."""
+    if over_seed is None or over_seed.against == champion:
+        yield (
+            f"Nothing beat the seed {champion.name} in the final choice, so it stays champion, "
+            f"with {champion.held_out:.1f}% on held-out."
+        )
+    else:
+        gain, before = over_seed.held_out, over_seed.validation.gain_pp
+        if is_clear(gain) and gain.gain_pp > 0 and before > 1e-9:
+            carried = f"Of the gain on validation, {_share(gain.gain_pp / before)} carried over."
+        else:
+            carried = f"On validation it was {before:+z.1f}."
+        yield f"{reading(gain, 'the best seed')} {carried}"
+        yield f"The champion is {champion.name}, and the best seed {over_seed.against.name}."
+        toughest = min(matched, key=lambda one: one.held_out.gain_pp, default=over_seed)
+        if toughest.against != over_seed.against:
+            net = reading(toughest.held_out, toughest.against.name)
+            yield f"At the champion's {champion.mean_frames:.1f} frames, it is {net}"
+    if frame_cap and champion.mean_frames <= frame_cap:
+        yield f"The champion was chosen under a cap of {frame_cap:g} mean frames, the best seed not."
+    elif frame_cap:
+        yield f"No harness kept to {frame_cap:g} mean frames, so the champion is the best of the cheapest."
 
 
 def warnings(search: SearchFindings) -> Iterator[str]:
@@ -97,6 +107,16 @@ def dropped_text(dropped: Sequence[Dropped]) -> str:
     )
 
 
+def unreadable(shares: Mapping[str, float]) -> Iterator[str]:
+    """A sentence if it matters, from the shares of some harnesses by their names."""
+    if max(shares.values(), default=0) > _MANY_UNREADABLE:
+        each = " and ".join(f"{share:.0%} of the questions for {name}" for name, share in shares.items())
+        yield (
+            f"The model's reply was unreadable on {each}. "
+            "If it reasons before it answers, raise harness.answer_tokens."
+        )
+
+
 def is_clear(gain: PairedGain) -> bool:
     """Whether luck does not explain it."""
     return gain.interval is not None and not gain.interval[0] <= 0 <= gain.interval[1]
@@ -111,6 +131,8 @@ def span(interval: Interval, digits: int = 1) -> str:
 
 
 def _artefacts(search: SearchFindings) -> Iterator[str]:
+    finalists = filter(None, (search.best_seed, search.champion))
+    yield from unreadable({one.name: one.unreadable_share for one in finalists})
     if search.dropped:
         yield dropped_text(search.dropped)
     for name, control in search.controls.items():

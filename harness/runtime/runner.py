@@ -40,6 +40,7 @@ class Outcome:
     empty: bool = False  # the harness gave no answer, and not because the model's reply was unreadable
     probabilities: dict[str, float] = field(default_factory=dict)
     exchanges: Sequence[Exchange] = ()
+    unreadable: bool = False  # the model's last answer was, even if the harness then gave one of its own
 
 
 class Runtime:
@@ -92,7 +93,14 @@ class Runtime:
         known = session.probabilities
         agrees = max(known, key=known.__getitem__, default=None) == prediction
         empty = not answer.strip() and not session.unreadable
-        return Outcome(prediction, session.usage, empty, known if agrees else {}, session.dialogue.exchanges)
+        return Outcome(
+            prediction,
+            session.usage,
+            empty,
+            known if agrees else {},
+            session.dialogue.exchanges,
+            session.unreadable,
+        )
 
     def __enter__(self) -> Self:
         return self

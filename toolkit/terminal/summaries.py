@@ -1,13 +1,14 @@
 """What `evolve` and `evaluate` print, the conclusion first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from analysis.findings.gain import Comparison, Standing
 from analysis.findings.tables import gain_text
-from analysis.findings.words import dropped_text, reading
+from analysis.findings.words import dropped_text, outcome, unreadable
 from toolkit.spending import Spent
 from toolkit.terminal.text import table
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from toolkit.scoring import CategoryScore
 
 _FEW_QUESTIONS = 200
-_MANY_UNREADABLE = 0.05
 _MAX_CATEGORIES = 40  # beyond that, only the JSON lists them
 
 
@@ -81,23 +81,15 @@ def _spending(phases: Sequence[Spent]) -> Iterator[RenderableType]:
 
 
 def _conclusions(result: "EvolveResult") -> Iterator[str]:
-    champion, seed = result.champion, result.best_seed
-    if (cap := result.frame_cap) and champion.mean_frames <= cap:
-        yield f"The choice was among the harnesses of at most {cap:g} mean frames."
-    elif cap:
-        yield f"No harness kept to {cap:g} mean frames, so the choice was among the cheapest."
-    if champion.run_id == seed.run_id:
-        yield f"Nothing beat the seed {seed.name} in the final choice, so it stays champion."
-        return
-    over_seed = result.comparisons[0]
-    yield f"{champion.name} is the champion: {reading(over_seed.held_out, f'the best seed, {seed.name},')}"
-    toughest = max(
-        (one for one in result.comparisons if one.matched),
-        key=lambda one: one.against.held_out,
-        default=over_seed,
-    )
-    if toughest is not over_seed:
-        yield f"At the same frames it is {reading(toughest.held_out, toughest.against.name)}"
+    def standing(one: object) -> Standing:
+        return Standing(**{field.name: getattr(one, field.name) for field in fields(Standing)})
+
+    gains = {
+        one.against.run_id: Comparison(standing(one.against), one.validation, one.held_out)
+        for one in result.comparisons
+    }
+    matched = [gains[one.against.run_id] for one in result.comparisons if one.matched]
+    return outcome(standing(result.champion), gains.get(result.best_seed.run_id), matched, result.frame_cap)
 
 
 def _cautions(result: "EvolveResult") -> Iterator[str]:
@@ -115,7 +107,6 @@ def _cautions(result: "EvolveResult") -> Iterator[str]:
             f"one held-out answer is worth {100 / held_out.questions:.1f} points. Telling a gain of a few "
             "points from luck takes many hundreds of questions."
         )
-    yield from _unreadable(champion.unreadable_share)
     for one in [champion, *(comparison.against for comparison in result.comparisons)]:
         if one.held_out_failures:
             yield f"{one.name} failed on {one.held_out_failures} held-out questions, which count as wrong."
@@ -133,7 +124,7 @@ def evaluation(result: "EvaluateResult") -> Iterator[RenderableType]:
     yield from _categories(result.categories, "Score")
     if result.dropped:
         yield dropped_text(result.dropped)
-    yield from _unreadable(result.unreadable_share)
+    yield from unreadable({result.harness: result.unreadable_share})
     yield f"Tracked as run {result.run_id}."
 
 
@@ -142,11 +133,3 @@ def _categories(facets: "dict[str, dict[str, CategoryScore]]", heading: str) -> 
         if 1 < len(values) <= _MAX_CATEGORIES:
             rows = [[value, str(one.questions), f"{one.score:.1f}%"] for value, one in values.items()]
             yield table([facet.replace("_", " ").capitalize(), "Questions", heading], rows)
-
-
-def _unreadable(share: float) -> Iterator[str]:
-    if share > _MANY_UNREADABLE:
-        yield (
-            f"{share:.0%} of the answers could not be read and count as wrong. "
-            "If the model reasons before it answers, raise harness.answer_tokens."
-        )

@@ -116,6 +116,7 @@ class Reader:
             else seen,
             held_out=scores(held_out, (HELD_OUT, "held_out_score"), (AUDIT, "audit_score")),
             frames=metrics.get("mean_frames", 0),
+            unreadable_share=metrics.get("unreadable_share", 0),
             families={name: mean for name in FAMILIES if (mean := metrics.get(f"mean_{name}"))},
             parent=tags.get("vh.parent"),
             reference=tags.get("vh.reference"),
