@@ -131,6 +131,9 @@ def test_options(folder, options, expected):
         ({"options": ["B", "A"]}, "ambiguous"),
         ({"options": ["x", "x"], "answer": "x"}, "ambiguous"),
         ({"options": None, "answer": []}, "no answer and no spans"),
+        *[({"options": None, "answer": one}, "missing value") for one in ("NaN", "n/a", "#DIV/0!", "inf")],
+        *[({"options": None, "answer": one}, "may be negative") for one in ("(4)", "4-")],
+        *[({"options": None, "answer": one}, "is no list") for one in ("[sofa, couch]", "[“sofa”]")],
         ({"spans": [[1, 2]]}, "Keep one kind"),
         ({"options": "one, two"}, "not a list"),
         ({"options": "['one' 'two']"}, "has 1 option"),
@@ -214,7 +217,7 @@ OPEN = {"options": None, "answer": "two"}
         (["sofa", "couch", "", "sofa"], ("sofa", "couch")),
         ("['sofa', 2.50]", ("sofa", "2.5")),
         ("red, white", ("red, white",)),
-        ("[unclear]", ("[unclear]",)),
+        (["[unclear]"], ("[unclear]",)),
         (["B"], ("B",)),
     ],
 )
@@ -237,6 +240,13 @@ def test_open_questions_stand_beside_multiple_choice(folder, answer, accepted):
 def test_lost_options_make_no_open_question(folder, rows, cause):
     (problem,) = read_rows(folder, *rows)[1]
     assert cause in problem
+
+
+@pytest.mark.parametrize("number", ["12.000", "1,250"])
+def test_a_number_is_not_guessed_where_the_comma_may_mark_decimals(folder, number):
+    content = f'video,question,answer\na.mp4,How far?,"{number}"'
+    assert good(read(folder, content))[0].accepted == (number,)
+    assert "decimals or thousands" in read(folder, content.replace(",", ";", 4))[1][0]
 
 
 def test_a_letter_may_be_one_open_answer_among_others(folder):

@@ -18,6 +18,7 @@ Row = Mapping[str, object]
 
 # The lookahead keeps "A.D. 79" and "B.C. 44" whole.
 _LETTERED = re.compile(r"\(?([A-Za-z])(?:[):]|\.(?![A-Za-z]\.)|$)\s*(.*)", re.DOTALL)
+_NO_VALUE = re.compile(r"nan|-?inf(inity)?|null|#?n/a|#(div/0|value|ref|num|null)!|#name\?", re.IGNORECASE)
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["heldout", "holdout", "test"], "held-out"),
@@ -134,11 +135,19 @@ def answer(row: Row, choices: tuple[str, ...]) -> str:
     )
 
 
-def accepted(row: Row) -> tuple[str, ...]:
-    """The right answers to an open question: the cell, or the items of the list in it."""
-    values = _list(row.get("answer"))
-    given = (_text(value, "an answer") for value in ([row.get("answer")] if values is None else values))
-    if found := tuple(dict.fromkeys(filter(None, given))):
+def accepted(row: Row, semicolons: bool) -> tuple[str, ...]:
+    """The right answers to an open question: the cell or, taken as they are, the items of the list in it."""
+    if (values := _list(row.get("answer"))) is None:
+        values = [given := text(row, "answer")]
+        if given.startswith("[") and given.endswith("]"):
+            raise CellError(f'the answer {given!r} is no list. Write ["one", "two"], with straight quotes.')
+        if _NO_VALUE.fullmatch(given):
+            raise CellError(f'the answer {given!r} marks a missing value. Give one, or write ["{given}"].')
+        if re.fullmatch(r"\(\d[\d., ]*\)|\d[\d., ]*-", given):
+            raise CellError(f"the answer {given!r} may be negative or not. Write it as 4 or -4.")
+        if semicolons and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", given):
+            raise CellError(f"the answer {given!r} can have decimals or thousands. Write 1234 or 1.2340.")
+    if found := tuple(dict.fromkeys(filter(None, (_text(value, "an answer") for value in values)))):
         return found
     raise CellError("no answer and no spans. Give `answer`, with or without options, or `spans`.")
 

@@ -16,8 +16,10 @@ Tokens = tuple[Token, ...]
 
 _NUMBER = re.compile(
     r"(?<![\d.,])(?P<sign>(?<!\w)[-−])?"
-    r"(?:(?P<grouped>[1-9]\d{0,2}(?P<mark>[, ])\d{3}(?:(?P=mark)\d{3}){0,5}(?:\.\d+)?)"
-    r"|(?P<plain>\d+(?:[.,]\d+)?(?:e[-+]?\d{1,2}(?!\w))?|(?<!\w)\.\d+))(?![.,]?\d)"
+    # A lone point marks decimals, and a lone comma before three digits thousands.
+    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[, '’]|\.(?=\d{3}[.,]\d))\d{3}(?:(?P=mark)\d{3}){0,5}"
+    r"|\d+|(?<!\w)(?=\.\d))"
+    r"(?:[.,](?P<decimals>\d+))?(?P<power>e[-+]?\d{1,2}(?!\w))?(?![.,]?\d)"
     r"|(?P<digits>\d+)"
 )
 # Not the A of "vitamin A" or of "A, B".
@@ -71,8 +73,10 @@ def _tokens(text: str) -> Tokens:
     tokens: list[Token] = []
     done = 0
     for match in _NUMBER.finditer(text):
-        digits = re.sub("[, ]", "", match["grouped"] or "") or match["plain"] or match["digits"]
-        number = Decimal(("-" if match["sign"] else "") + digits.replace(",", "."))
+        whole = re.sub(r"\D", "", match["whole"] or match["digits"] or "0")
+        number = Decimal(
+            f"{'-' if match['sign'] else ''}{whole}.{match['decimals'] or 0}{match['power'] or ''}"
+        )
         tokens += [*_words(text[done : match.start()]), number]
         done = match.end()
     return (*tokens, *_words(text[done:])) or (text,)

@@ -34,6 +34,7 @@ class Record:
     cells: tuple[tuple[str, object], ...] = ()
     problem: str = ""
     header_place: str = ""  # where the columns are named, if not in the row itself
+    semicolons: bool = False  # between its cells, as where the comma marks decimals
 
 
 def column_name(header: str) -> str:
@@ -82,7 +83,8 @@ def _csv(path: Path) -> Iterator[Record]:
             cause = f"{len(row)} cells under {len(header)} columns"
             yield Record(place, problem=f"{cause}. Put quotes around cells that contain {delimiter!r}.")
         elif row != header:  # files joined end to end repeat it
-            yield Record(place, tuple(zip_longest(header, row[: len(header)])), header_place=header_place)
+            cells = tuple(zip_longest(header, row[: len(header)]))
+            yield Record(place, cells, header_place=header_place, semicolons=delimiter == ";")
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:

@@ -141,7 +141,9 @@ class _Table:
         ][:1]
         if cells.names_an_option(read.row):
             self.lettered.append(record.place)
-        accepted: tuple[str, ...] = read(cells.accepted, otherwise=()) if self.labelled else ()
+        accepted: tuple[str, ...] = (
+            read(cells.accepted, record.semicolons, otherwise=()) if self.labelled else ()
+        )
         return (), " | ".join(accepted), accepted, ()
 
     def report_lost_options(self) -> None:
