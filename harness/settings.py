@@ -49,11 +49,19 @@ def _is_variable(name: str) -> str:
     return name
 
 
+def as_list(value: object) -> list[object]:
+    """A list, one value, or a list that was typed as one string, as `--set` gives it: "a,b" or "[a, b]"."""
+    if not isinstance(value, str):
+        return list(value) if isinstance(value, list | tuple | set) else [] if value is None else [value]
+    text = value.strip()
+    items = (text[1:].removesuffix("]") if text.startswith("[") else text).split(",")
+    return [item for one in items if (item := one.strip(" '\""))]
+
+
 def _replica_list(value: object) -> str:
-    """One form for a URL, a list of them, and a list that was typed as "a,b" or "[a, b]"."""
-    text = (",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)).strip()
-    urls = (text[1:].removesuffix("]") if text.startswith("[") else text).split(",")
-    return ",".join(dict.fromkeys(_is_http(_holds_no_secret(url.strip(" '\""))) for url in urls))
+    """One form for a URL and a list of them."""
+    urls = [str(url) for item in as_list(value) for url in as_list(item)] or [""]
+    return ",".join(dict.fromkeys(_is_http(_holds_no_secret(url)) for url in urls))
 
 
 Url = Annotated[str, AfterValidator(_holds_no_secret)]

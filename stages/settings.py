@@ -4,21 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from harness.settings import Settings, Url
+from harness.settings import Settings, Url, as_list
 from harness.usage import FAMILIES, Family
 from stages.axes import Axis
 from stages.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
 from stages.proposers.terms import Feedback
 
 ParentRule = Literal["none", "champion", "random", "clade_ucb"]
-Families = Annotated[tuple[Family, ...], BeforeValidator(lambda value: as_list(value))]
-
-
-def as_list(value: object) -> object:
-    """A list that was typed as one string, as `--set` gives it: "a,b" or "[a, b]"."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.strip("[] ").split(",") if item.strip()]
-    return value
+Families = Annotated[tuple[Family, ...], BeforeValidator(as_list)]
 
 
 class GivenAxis(Settings):

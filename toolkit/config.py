@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError
+from harness.settings import as_list
 from harness.usage import FAMILIES
-from stages.settings import as_list
 from toolkit.data.settings import DEMO, anchor_scorer
 from toolkit.harnesses import is_file_name
 from toolkit.settings import Config
@@ -110,7 +110,7 @@ def _entries(tree: Mapping[Any, object], place: str, folder: Path) -> _Entries:
 
 
 def _anchored(key: str, value: object, folder: Path) -> object:
-    if key in _LIST_KEYS:
+    if key in _LIST_KEYS and value is not None:
         value = as_list(value)
     if isinstance(value, list | tuple):
         return [_anchored(f"{key}[]", item, folder) for item in value]

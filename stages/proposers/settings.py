@@ -6,17 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from harness.settings import HttpUrl, Settings, Variable
+from harness.settings import HttpUrl, Settings, Variable, as_list
 
 
 def _as_a_shell(value: object) -> object:
     return shlex.split(value or "") if isinstance(value, str | None) else value
-
-
-def _at_commas(value: object) -> object:
-    if isinstance(value, str | int | None):
-        return [part.strip() for part in str(value or "").split(",") if part.strip()]
-    return value
 
 
 _Port = Annotated[int, Field(ge=1, le=65_535)]
@@ -41,6 +35,6 @@ class ProposerSettings(Settings):
     reasoning_effort: str | None = None
 
     command: Annotated[list[str], BeforeValidator(_as_a_shell)] = Field(default=[])
-    ports: Annotated[list[_Port], BeforeValidator(_at_commas)] = Field(default=[443])
-    env: Annotated[list[Variable], BeforeValidator(_at_commas)] = Field(default=[])
-    readable: Annotated[list[_Place], BeforeValidator(_at_commas)] = Field(default=[])
+    ports: Annotated[list[_Port], BeforeValidator(as_list)] = Field(default=[443])
+    env: Annotated[list[Variable], BeforeValidator(as_list)] = Field(default=[])
+    readable: Annotated[list[_Place], BeforeValidator(as_list)] = Field(default=[])

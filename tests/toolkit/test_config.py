@@ -113,3 +113,17 @@ def test_a_proposer_s_key_goes_to_no_further_replica():
     assert load_config("paper", same).executor.api_key_env is None
     more = {**same, "executor.base_url": "http://127.0.0.1:1/v1,http://127.0.0.1:2/v1"}
     assert load_config("paper", more).executor.api_key_env == "EXECUTOR_API_KEY"
+
+
+@pytest.mark.parametrize("form", ["{},{}", "[{}, {}]", " ['{}', \"{}\"] ", "{}, {},"])
+def test_every_list_may_be_typed_in_the_same_ways(form):
+    lists = {
+        "search.seeds": ["uniform", "aks"],
+        "search.families": ["retrieve", "roles"],
+        "proposer.ports": [443, 8000],
+        "proposer.env": ["ONE", "TWO"],
+        "proposer.readable": ["one", "two"],
+        "executor.base_url": ["http://127.0.0.1:1/v1", "http://[::1]"],
+    }
+    typed = [f"{key}={form.format(*items)}" for key, items in lists.items()]
+    assert load_config("default", typed) == load_config("default", lists)
