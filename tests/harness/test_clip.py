@@ -16,7 +16,7 @@ from harness.runtime import Runtime, Task
 from harness.settings import RuntimeSettings
 from harness.video import clip, decoding, file, pyav
 from harness.video.clip import VideoLibrary
-from tests.harness.test_pyav import write
+from tests.harness.videos import write
 from tests.support import OPTIONS, ScriptedModels, colour_at, harness, write_video
 
 PIXELS = 4096

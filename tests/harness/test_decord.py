@@ -11,7 +11,7 @@ from harness.cache import DiskStore, Store
 from harness.errors import InputError, VideoError
 from harness.video import decord, pyav
 from harness.video.clip import VideoLibrary
-from tests.harness.test_pyav import HEVC, SHARED, copy, wipe, write
+from tests.harness.videos import HEVC, SHARED, copy, wipe, write
 
 needs_decord = pytest.mark.skipif(not importlib.util.find_spec("decord"), reason="the decord extra is absent")
 

@@ -1,5 +1,6 @@
+"""Frames are the right ones, however a file was made and however they are reached."""
+
 import json
-import os
 import random
 import subprocess
 import sys
@@ -16,61 +17,10 @@ import pytest
 from harness.errors import VideoError
 from harness.video import pyav, reader, scanning
 from harness.video.pyav import VideoIndex, decode, scan
+from tests.harness.videos import HEVC, SHARED, copy, wipe, write
 
 SIZE = (48, 32)
-OPEN_GOP = {"x264-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}
-HEVC = {"x265-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0:log-level=none:pools=none"}
 HLG = {"color_primaries": "bt2020", "color_trc": "arib-std-b67", "colorspace": "bt2020nc"}
-FASTSTART = {"movflags": "faststart"}
-SHARED = [
-    "bottle-detection.mp4",
-    "car-detection.mp4",
-    "one-by-one-person-detection.mp4",
-    "h265_video.mp4",
-    "av1_video.mkv",
-    "nasa_13013_rotated.mp4",
-    "test_non_zero_start.mp4",
-    "var_fps_video.mp4",
-]
-
-
-def write(
-    path,
-    codec="libx264",
-    options=OPEN_GOP,
-    *,
-    pts=range(60),
-    size=(64, 48),
-    pix_fmt="yuv420p",
-    muxer=None,
-    turn=None,
-):
-    """A drifting texture at 10 frames a second, so that each frame differs and leans on its neighbours."""
-    texture = (
-        np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8).repeat(4, 0).repeat(4, 1)
-    )
-    with av.open(str(path), "w", container_options=muxer or {}) as container:
-        stream = container.add_stream(codec, rate=10, options=dict(options))
-        stream.width, stream.height, stream.pix_fmt = *size, pix_fmt
-        if turn:
-            stream.set_display_rotation(turn[0], hflip=turn[1])
-        for number, stamp in enumerate(pts):
-            picture = np.roll(texture, number, 1)[: size[1], : size[0]].copy()
-            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
-            frame.pts, frame.time_base = stamp, Fraction(1, 10)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
-
-
-def copy(source, path, skip=0, shift_s=0):
-    with av.open(str(source)) as old, av.open(str(path), "w") as new:
-        stream = new.add_stream_from_template(old.streams.video[0])
-        for packet in [p for p in old.demux(video=0) if p.size][skip:]:
-            shift = round(shift_s / packet.time_base)
-            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
-            new.mux(packet)
-    return path
 
 
 def sequential(path, rotation=0, wanted=None):
@@ -104,16 +54,6 @@ def check_random_access(path):
     for frames in [numbers, numbers[::7], numbers[5::25], *([n] for n in numbers)]:
         assert pixels(path, index, frames) == [truth[n] for n in frames], frames
     return index
-
-
-def wipe(path, times_s):
-    """Overwrite the packets of the frames at these times, and leave the container whole."""
-    data = bytearray(path.read_bytes())
-    with av.open(str(path)) as container:
-        for packet in container.demux(video=0):
-            if packet.size and float(packet.pts * packet.time_base) in times_s:
-                data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
-    path.write_bytes(data)
 
 
 @pytest.fixture
@@ -216,34 +156,6 @@ def test_a_window_that_is_resized_during_the_recording(tmp_path):
     assert (index.width, len(index.times_s)) == (40, 24)
 
 
-@pytest.mark.parametrize(
-    ("name", "limit", "most", "message"),
-    [
-        ("a.mp4", "MAX_FRAMES", 60, "more than 59 frames"),
-        ("a.mkv", "MAX_FRAMES", 60, "more than 59 frames"),
-        ("a.mp4", "MAX_PIXELS", 64 * 48, "64 x 48, and the limit is 3,071 pixels"),
-    ],
-)
-def test_a_file_beyond_a_limit_is_refused_undecoded(
-    tmp_path, monkeypatch, decoded, name, limit, most, message
-):
-    path = write(tmp_path / name)
-    monkeypatch.setattr(scanning, limit, most - 1)
-    with pytest.raises(VideoError, match=message):
-        scan(path)
-    assert not decoded
-    monkeypatch.setattr(scanning, limit, most)
-    assert len(scan(path).times_s) == 60
-
-
-def test_a_huge_file_is_refused_unread(tmp_path):
-    path = write(tmp_path / "a.ts")
-    os.truncate(path, 101 * 10**9)  # sparse
-    with pytest.raises(VideoError, match=r"101\.0 GB, and the limit is 100 GB"):
-        scan(path)
-    path.unlink()
-
-
 def test_edit_list_hides_frames(tmp_path):
     path = copy(write(tmp_path / "whole.mp4"), tmp_path / "cut.mp4", shift_s=Fraction(1, 2))
     assert len(check_random_access(path).times_s) == 55
@@ -341,54 +253,6 @@ def test_a_lost_first_frame_is_not_replaced(tmp_path):
     wipe(path, [0.0])
     with pytest.raises(VideoError, match="Frame 0"):
         pixels(path, index, [0])
-
-
-@pytest.mark.parametrize(
-    ("name", "muxer"), [("a.mp4", FASTSTART), ("a.mp4", {}), ("a.mkv", {}), ("a.avi", {})]
-)
-@pytest.mark.parametrize("kept", [0.5, 0.9])
-def test_cut_off_files_are_refused(tmp_path, name, muxer, kept):
-    path = write(tmp_path / name, muxer=muxer)
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(VideoError, match=r"cut off|No frame"):
-        scan(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.mp4", None, "no such file"),
-        ("a.mp4", "", "empty"),
-        ("a.mp4", "<html>Not found</html>", "not a video"),
-        ("a.txt", "FFmpeg can render text as a video.\n" * 99, "not a video"),
-        ("a.mp4", "ffconcat version 1.0\nfile real.ts\n", "not a video"),
-        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:6\n#EXTINF:6,\nreal.ts\n#EXT-X-ENDLIST\n", "not a video"),
-    ],
-    ids=["missing", "empty", "html", "text", "concat", "playlist"],
-)
-def test_other_files_are_refused(tmp_path, name, content, message):
-    write(tmp_path / "real.ts")
-    if content is not None:
-        (tmp_path / name).write_text(content)
-    with pytest.raises(VideoError, match=message) as error:
-        scan(tmp_path / name)
-    assert str(tmp_path) not in str(error.value)
-
-
-@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mp3", "libmp3lame")])
-@pytest.mark.parametrize("has_cover", [False, True])
-def test_audio_is_refused(tmp_path, name, codec, has_cover):
-    with av.open(str(tmp_path / name), "w") as container:
-        audio = container.add_stream(codec, rate=44100, layout="mono")
-        if has_cover:
-            cover = container.add_stream("mjpeg", width=16, height=16, pix_fmt="yuvj420p")
-            cover.disposition = av.stream.Disposition.attached_pic
-            container.mux([*cover.encode(av.VideoFrame(16, 16, "yuvj420p")), *cover.encode()])
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 22050), np.float32), format="fltp", layout="mono")
-        silence.sample_rate = 44100
-        container.mux([*audio.encode(silence), *audio.encode()])
-    with pytest.raises(VideoError, match="no video stream"):
-        scan(tmp_path / name)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from harness.errors import InfrastructureError, ToolkitError
 from harness.runtime.services import Models
 from tests.faulty import FaultyServer
 from tests.harness.test_decord import healthy, needs_decord
-from tests.harness.test_pyav import wipe
+from tests.harness.videos import wipe
 from tests.support import ScriptedModels, harness
 from tests.toolkit.test_evolve import MARKER, Spy
 from toolkit.askable import drop_unaskable
