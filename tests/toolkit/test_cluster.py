@@ -350,3 +350,13 @@ def test_workers_that_join_one_by_one_end_up_balanced():
         placement.join(name)
         loads = Counter(placement.home(*question) for question in questions)
         assert len(loads) == name + 1 and max(loads.values()) <= 1.1 * len(questions) / len(loads)
+
+
+def test_workers_answer_open_questions_and_only_the_driver_scores(settings, project, monkeypatch):
+    rows = [json.dumps(row | {"options": None}) for row in project[:4]]
+    Path("questions.jsonl").write_text("\n".join(rows))
+    Path("scoring.py").write_text(
+        f"import os\nassert os.getpid() == {os.getpid()}\nscore = lambda text, *_: text.startswith('I see')"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert evaluate(settings | {"data.scorer": "scoring:score"}).score == 100

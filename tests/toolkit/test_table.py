@@ -233,7 +233,7 @@ def test_open_questions_stand_beside_multiple_choice(folder, answer, accepted):
         ([{}, OPEN, OPEN, OPEN | {"answer": "B"}], "line 4: this row has a letter for its answer"),
         *[
             ([OPEN | {column: ["x"]}] * 2, f"{column!r} looks like options")
-            for column in ("choices", "Candidates", "option0", "Option 1", "a0", "answer_choices")
+            for column in ("choices", "Candidates", "option0", "Option 1", "a0", "Answer A", "answer_choices")
         ],
     ],
 )

@@ -21,7 +21,9 @@ _COLUMNS = re.compile(r"video|question|options|answer|spans|id|category|group|sp
 # Ignoring a misnamed one of these would show hidden frames or mix the sides, with no sign of it.
 _GUARDED = {"end": "end", "cutoff": "end", "realtime": "end", "split": "split", "group": "group"}
 # Ignoring these would turn multiple choice into open questions.
-_OPTION_LIKE = re.compile(r"(answer_?)?(options?|opts?|choices?|candidates?|distractors?)(_?\d+|_\w+)?|a\d")
+_OPTION_LIKE = re.compile(
+    r"(answer_?)?(options?|opts?|choices?|candidates?|distractors?)(_?\d+|_\w+)?|a\d|answer_?[\da-h]"
+)
 
 
 def read_table(
