@@ -1,29 +1,19 @@
 """A user's own table of questions. docs/data.md describes the format."""
 
-import re
 from collections import Counter
 from dataclasses import replace
-from difflib import get_close_matches
-from functools import lru_cache
 from pathlib import Path
 
 from harness.errors import InputError
 from toolkit.data import cells
 from toolkit.data.cells import CellError, Row, RowReader
+from toolkit.data.columns import named_cells, stray_options
 from toolkit.data.questions import Question, Spans, Split
-from toolkit.data.records import Record, column_name, read_records
+from toolkit.data.records import Record, read_records
 from toolkit.data.splits import digest, draw_side
 from toolkit.data.videos import find_video, video_name
 
-__all__ = ["read_table"]
-
-_COLUMNS = re.compile(r"video|question|options|answer|spans|id|category|group|split|end|[a-z]")
-# Ignoring a misnamed one of these would show hidden frames or mix the sides, with no sign of it.
-_GUARDED = {"end": "end", "cutoff": "end", "realtime": "end", "split": "split", "group": "group"}
-# Ignoring these would turn multiple choice into open questions.
-_OPTION_LIKE = re.compile(
-    r"(answer_?)?(options?|opts?|choices?|candidates?|distractors?)(_?\d+|_\w+)?|a\d|answer_?[\da-h]"
-)
+__all__ = ["read_table", "read_unlabelled"]
 
 
 def read_table(
@@ -34,9 +24,7 @@ def read_table(
     Relative video names start at `videos`; the files must exist but are not opened. `validation` is the
     share of groups drawn for that side. Raises InputError if the file as a whole cannot be read.
     """
-    table = _Table(path, videos, validation, split_seed, labelled=True)
-    table.report_lost_options()
-    return _finish(path, table)
+    return _finish(path, _Table(path, videos, validation, split_seed, labelled=True))
 
 
 def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Question], list[str]]:
@@ -48,11 +36,11 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
     table = _Table(path, videos, 0, 0, labelled=False)
     if "spans" not in table.gold_columns and (is_open or table.gold_columns):
         table.questions = [replace(one, is_open=not one.options) for one in table.questions]
-    table.report_lost_options()
     return _finish(path, table)
 
 
 def _finish(path: Path, table: "_Table") -> tuple[list[Question], list[str]]:
+    table.report_lost_options()
     questions = [question for question in table.of_one_score() if table.keeps_together(question)]
     if not questions and not table.problems:
         raise InputError(f"{path}: holds no questions. Add a row for each question.")
@@ -83,7 +71,9 @@ class _Table:
         if all(cells.is_blank(value) for _, value in record.cells):
             return
         n_problems = len(self.problems)
-        read = RowReader(self._row(record))
+        row, problems = named_cells(record, self.name)
+        self.problems += problems
+        read = RowReader(row)
         given_id = read(self._id, record.place, otherwise="")
         video, path = read(self._video, otherwise=("", self.videos))
         text, category, group = read.required("question"), read.text("category"), read.text("group")
@@ -128,19 +118,10 @@ class _Table:
             return (), "", (), read(cells.spans, end_s, otherwise=())
         if cells.has_options(read.row):
             options: tuple[str, ...] = read(cells.options, otherwise=())
-            return (
-                options,
-                read(cells.answer, options, otherwise="") if options and self.labelled else "",
-                (),
-                (),
-            )
+            answer = read(cells.answer, options, otherwise="") if options and self.labelled else ""
+            return options, answer, (), ()
         self.gold_columns |= filled
-        self.problems += [
-            f"{self.name}: the column {header!r} looks like options but would be ignored. Name them "
-            "`options` or A, B, ..., or, if the questions are open, rename or remove it."
-            for header, value in record.cells
-            if _OPTION_LIKE.fullmatch(column_name(header)) and not cells.is_empty(value)
-        ][:1]
+        self.problems += stray_options(record, self.name)
         if cells.names_an_option(read.row):
             self.lettered.append(record.place)
         accepted: tuple[str, ...] = (
@@ -190,26 +171,6 @@ class _Table:
         )
         return False
 
-    def _row(self, record: Record) -> Row:
-        row: dict[str, object] = {}
-        lookalikes = []
-        for header, value in record.cells:
-            column, resembles = _column(header)
-            if column in row:
-                place = record.header_place or record.place
-                self.problems.append(f"{place}: {header.strip()!r} is given twice. Keep one of them.")
-            elif column:
-                row[column] = value
-            elif resembles and not cells.is_blank(value):
-                lookalikes.append((header, resembles))
-        self.problems += [
-            f"{self.name}: the column {header!r} looks like {column!r} but would be ignored. "
-            f"Rename it to {column!r}, or, if it means something else, add an empty column {column!r}."
-            for header, column in lookalikes
-            if column not in row
-        ]
-        return row
-
     def _id(self, row: Row, place: str) -> str:
         given = cells.text(row, "id")
         if given and self.id_places.setdefault(given, place) != place:
@@ -233,21 +194,6 @@ class _Table:
             f"the video {name!r} is not in {self.videos}. "
             "Put it there, or set data.videos to the folder that holds it."
         )
-
-
-@lru_cache(maxsize=1024)
-def _column(header: str) -> tuple[str, str]:
-    """The column that a header names, or else the guarded column that it resembles."""
-    name = re.sub(r"^(option|choice)(_|(?!s))(?=[a-z]$)", "", column_name(header))  # but not "options"
-    if _COLUMNS.fullmatch(name):
-        return name, ""
-    words = column_name(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).split("_")
-    for word in words:
-        for guarded, column in _GUARDED.items():
-            is_typo = word[:1] == guarded[0] and get_close_matches(word, [guarded], cutoff=0.8)
-            if is_typo or word.startswith(guarded):
-                return "", column
-    return "", ""
 
 
 def _unit(group: str, video: str) -> str:
