@@ -3,12 +3,14 @@
 import json
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 import toolkit
+from harness.cache import DiskStore, Store
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.terms import Terms
@@ -166,3 +168,15 @@ def test_the_scorer_in_the_manual(rows, caplog):
     judge = read_questions(load_config("config.yaml", ["data.scorer=scoring:score"]))[0][0].judge
     assert [judge(one, ("20",), "How many?") for one in ("21.5", "23", "some")] == [1, 0, 0]
     assert "scores the accepted answer 'red' no higher" in caplog.text
+
+
+def test_kept_marks_stand_though_the_scorer_would_now_give_others(rows, tmp_path):
+    scorer("return __import__('random').random()")
+
+    def marks(store):
+        question = read_questions(load_config("config.yaml", ["data.scorer=scoring:score"]))[0][0]
+        question.judge.keep_in(store)
+        return [question.mark(prediction) for prediction in (question.answer, "blue")]
+
+    with closing(DiskStore(tmp_path / "marks", 1)) as store:
+        assert marks(store) == marks(store) != marks(Store())

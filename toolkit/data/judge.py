@@ -6,15 +6,17 @@ import logging
 import sys
 import uuid
 from collections.abc import Sequence
+from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from harness.cache import content_key
+from harness.cache import Store, content_key
 from harness.errors import InfrastructureError, InputError
 from toolkit.data.settings import split_scorer
 
@@ -46,13 +48,20 @@ class Judge:
         files = {module.__file__, getattr(inspect.getmodule(self._function), "__file__", None)}
         texts = sorted(Path(file).read_bytes().replace(b"\r\n", b"\n").hex() for file in files if file)
         self.fingerprint = content_key(name, texts)
-        self._marks: dict[tuple[str, Sequence[str], str], float] = {}
+        self._ask = cache(self._call)
+        self.keep_in(Store())
+
+    def keep_in(self, store: Store) -> None:
+        """From now on the marks in the store stand, and new ones are added to it."""
+
+        def mark(*case: Any) -> float:
+            return float(store.get(content_key("mark", *case), lambda: b"%r" % self._ask(*case)))
+
+        self._mark = cache(mark)
 
     def __call__(self, prediction: str, accepted: tuple[str, ...], question: str) -> float:
         """Raises InfrastructureError if the function fails: that says nothing about the prediction."""
-        if (key := (prediction, accepted, question)) not in self._marks:
-            self._marks[key] = self._ask(*key)
-        return self._marks[key]
+        return self._mark(prediction, accepted, question)
 
     def check(self, accepted: tuple[str, ...], question: str) -> None:
         """Try a right and a useless prediction, since a search cannot go on with a mended scorer."""
@@ -66,7 +75,7 @@ class Judge:
                 *(self._name, accepted[0], _NO_ANSWER),
             )
 
-    def _ask(self, prediction: str, accepted: Sequence[str], question: str) -> float:
+    def _call(self, prediction: str, accepted: Sequence[str], question: str) -> float:
         case = f"on the prediction {prediction[:200]!r} to {question[:200]!r}"
         try:
             mark = self._function(prediction, list(accepted), question)
