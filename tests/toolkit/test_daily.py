@@ -21,6 +21,7 @@ from harness.models.executor import Reply
 from harness.video.picture import Picture
 from tests.support import OPTIONS, ScriptedModels, colour_at, harness, write_video
 from toolkit.cli import main
+from toolkit.commands.check import _smallest_gain
 from toolkit.config import load_config
 from toolkit.deployment import settings_for
 from toolkit.exported import read_settings, split_header, with_header
@@ -254,7 +255,8 @@ def test_check_estimates_from_what_it_measured(chat_server):
     answers = int(re.search(r"about (\d+) answers", first.basis[0])[1])
     assert first.tokens == again.tokens == 400 * answers and first.calls > answers > 15 * 12
     assert 0 < first.hours[0] <= first.hours[1]
-    assert first.detectable_gain == pytest.approx(2.8016 * 100 * (0.11 / 12) ** 0.5, abs=0.01)
+    assert first.detectable_gain == pytest.approx(100 * 2.8016**2 / 12, abs=0.01)  # about 8 fixes in 12
+    assert [round(_smallest_gain(n), 1) for n in (2, 100, 450)] == [100, 9.3, 4.4]
     chat_server.fault = lambda body: 401
     assert (
         cli("check", "--config", "config.yaml", "--set", f"executor.base_url={chat_server.url}").exit_code

@@ -82,10 +82,10 @@ def _estimate(bench: Workbench) -> CheckResult:
         f"{cold_s:.1f} s at first and {warm_s:.1f} s with the same frames again. "
         "The proposer, the retriever and the detector come on top.",
         f"A gain counts as detected if a paired test at 5% finds it four times in five, where the harnesses "
-        f"differ on {_DIFFERING:.0%} of the questions and these are independent. "
-        "Questions that share a video detect less.",
+        f"differ on {_DIFFERING:.0%} of the questions, or as many as the gain takes, and these are "
+        "independent. Questions that share a video detect less.",
     ]
-    gains = [detectable_gain(verdict_noise(_DIFFERING * n, n)) for n in (len(validation), len(held_out))]
+    gains = [_smallest_gain(len(side)) for side in (validation, held_out)]
     return CheckResult(
         validation=Size.of(validation),
         held_out=Size.of(held_out),
@@ -98,6 +98,12 @@ def _estimate(bench: Workbench) -> CheckResult:
         detectable_gain_held_out=gains[1],
         basis=basis,
     )
+
+
+def _smallest_gain(n_questions: int) -> float:
+    # Even if every changed answer is a fix, it takes this many to stand out.
+    fewest = detectable_gain(1) ** 2
+    return min(100, detectable_gain(verdict_noise(max(_DIFFERING * n_questions, fewest), n_questions)))
 
 
 def _trial(bench: Workbench, sample: Sequence[Question]) -> tuple[float, Sheet]:
