@@ -1,6 +1,7 @@
 """A branch: one axis evolved in isolation, kept as an Optuna study with a trial for each candidate."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -44,9 +45,12 @@ class Branch:
         self._search = search
         self._pool = pool
         self._open_trials: list[optuna.Trial] = []
+        study_name = f"{search_id}/{self.name}"
+        with suppress(KeyError):  # a resumed search makes its trials again, and leaves none running
+            optuna.delete_study(study_name=study_name, storage=storage)
         self._study = optuna.create_study(
             storage=storage,
-            study_name=f"{search_id}/{self.name}",
+            study_name=study_name,
             direction="maximize",
             pruner=BranchPruner(search.settings.stop_alpha),
             sampler=optuna.samplers.RandomSampler(),  # it has no choice: the proposer makes the trials

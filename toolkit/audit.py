@@ -50,6 +50,7 @@ class Audit:
             if c not in done
         ]
         stopped = [candidate for candidate in sample if candidate.stopped]
+        self._run.journal.reach(f"audit #{content_key([one.name for one in (*sample, *wanted)])[:8]}")
 
         self._run.progress.doing(f"audit: {size} candidates drawn at random, and their references")
         self._run.progress.expect(len(stopped) * len(self._validation) + (len(wanted) + 4) * len(self._part))

@@ -6,8 +6,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -42,12 +42,19 @@ def main() -> None:
 
 
 @main.command()
-@_config("quickstart")
+@click.option(
+    "--resume", metavar="RUN_ID", help="Go on with a search that stopped: an id, a prefix or latest."
+)
+@_config("a resumed search's own, else quickstart")
 @_overrides
 @_json
-def evolve(config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
+def evolve(resume: str | None, config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
     """Search for a better harness, and score it on held-out questions."""
-    _run(lambda progress: toolkit.evolve(config or "quickstart", overrides, progress=progress), as_json)
+    with _ended_as_by_ctrl_c():
+        _run(
+            lambda progress: toolkit.evolve(config or None, overrides, resume=resume, progress=progress),
+            as_json,
+        )
 
 
 @main.command()
@@ -232,10 +239,8 @@ def ui(port: int, browser: bool, as_json: bool) -> None:
             click.launch(server.url)
         return server
 
-    for number in (signal.SIGTERM, signal.SIGHUP):  # the server must not outlive the command
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    # The server must not outlive the command.
+    with _ended_as_by_ctrl_c(), suppress(KeyboardInterrupt), ExitStack() as stack:
         _run(start, as_json)
         while True:  # signal.pause() would miss a signal that another thread takes
             time.sleep(0.5)
@@ -265,22 +270,33 @@ def cache(
     )
 
 
+@contextmanager
+def _ended_as_by_ctrl_c() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise KeyboardInterrupt, so that everything is closed."""
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
+
+
 def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     from toolkit.terminal.live import LiveProgress
 
     try:
         with redirect_stdout(sys.stderr), LiveProgress() as progress:  # some libraries print
             result = command(progress)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         # Everything has been closed. A normal exit would wait for requests that a stalled server holds.
-        click.echo("Interrupted.", err=True)
+        click.echo(_with_notes("Interrupted.", stop), err=True)
         os._exit(130)
     except Exception as error:
-        if not isinstance(error, toolkit.ToolkitError | OSError) and not _is_mlflow_s(error):
+        if not isinstance(error, toolkit.ToolkitError | OSError) and not _is_a_store_s(error):
             raise
-        click.echo(f"Error: {error}", err=True)
+        message = _with_notes(str(error), error)
+        click.echo(f"Error: {message}", err=True)
         if as_json:
-            click.echo(json.dumps({"error": str(error)}))
+            click.echo(json.dumps({"error": message}))
         sys.exit(2 if isinstance(error, toolkit.InputError) else 1)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result), allow_nan=False))
@@ -290,6 +306,10 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
         views.show(result)
 
 
-def _is_mlflow_s(error: Exception) -> bool:
-    """Told by its module, since importing MLflow's exceptions would slow every start."""
-    return type(error).__module__.startswith("mlflow.")
+def _with_notes(message: str, error: BaseException) -> str:
+    return "\n".join([message, *getattr(error, "__notes__", ())])
+
+
+def _is_a_store_s(error: Exception) -> bool:
+    """Told by its module, since importing their exceptions would slow every start."""
+    return type(error).__module__.partition(".")[0] in ("mlflow", "optuna", "sqlalchemy", "sqlite3")

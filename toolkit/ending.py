@@ -10,8 +10,9 @@ from analysis.findings.groups import DEFAULT_GAIN_PP, findings
 from analysis.findings.words import warnings
 from analysis.records import Dropped
 from analysis.report.page import page
-from harness.errors import ToolkitError
+from harness.errors import InputError
 from stages.loop import Search
+from stages.records import Candidate
 from stages.search import Finalists
 from toolkit.audit import Audit
 from toolkit.data.questions import Question
@@ -59,11 +60,10 @@ class Ending:
     meter: Meter
 
     def conclude(self, search: Search, finalists: Finalists) -> EvolveResult:
-        """The summary is tracked as soon as held-out is scored, and no fault of a server then loses it."""
+        """The summary is tracked as soon as held-out is scored, so that a stop in the audit hides nothing."""
         validation, held_out = self.run.validation, self.run.held_out
-        with self.meter.timing("evaluating_s"):
+        with self._phase("held-out", "evaluating_s"):
             standings = HeldOut(self.run).score(search, finalists)
-        self.ledger.close_phase("held-out")
         result = EvolveResult(
             self.run.search_id,
             len(search.evolved),
@@ -79,22 +79,37 @@ class Ending:
         self._summarise(result)
 
         if search.settings.audit:
-            with self._extra("audit", "evaluating_s", result.warnings):
+            with self._phase("audit", "evaluating_s"):
                 Audit(self.run).score_sample(search, finalists)
-            with self._extra("blind control", "evaluating_s", result.warnings):
+            with self._phase("blind control", "evaluating_s"):
                 Audit(self.run).score_controls(finalists)
         self.run.progress.doing("writing the report")
-        with self._extra("report", "tracking_s", result.warnings):
-            record = replace(Reader(self.run.tracker).search(self.run.search_id), state="finished")
-            found = findings([record], DEFAULT_GAIN_PP)
-            result.warnings.extend(warnings(found.searches[0]))
-            self.run.tracker.log_text(self.run.search_id, "report.html", page([record], found))
-        with self._extra("tracing", "tracking_s", result.warnings):
-            source = finalists.champion.proposal.source
-            trace_champion(
-                self.run.tracker, result.champion.run_id, source, self.run.bench.scorer, validation
-            )
+        with self._phase("report", "tracking_s"):
+            result.warnings.extend(self.run.journal.once("report", self._report))
+        with self._phase("tracing", "tracking_s"):
+            result.warnings.extend(self.run.journal.once("tracing", lambda: self._trace(finalists.champion)))
         return self._summarise(result)
+
+    def _report(self) -> list[str]:
+        """Returns warnings."""
+        try:
+            record = replace(Reader(self.run.tracker).search(self.run.search_id), state="finished")
+        except InputError as error:  # an artifact that is lost stays lost, however often it is resumed
+            return [f"The report could not be finished: {error}"]
+        found = findings([record], DEFAULT_GAIN_PP)
+        self.run.tracker.log_text(self.run.search_id, "report.html", page([record], found))
+        return list(warnings(found.searches[0]))
+
+    def _trace(self, champion: Candidate) -> list[str]:
+        """Returns warnings."""
+        run, source = self.run, champion.proposal.source
+        try:
+            trace_champion(run.tracker, run.run_ids[champion.name], source, run.bench.scorer, run.validation)
+        except (MlflowException, NotImplementedError) as error:  # a server may take no spans
+            if run.tracker.is_local:
+                raise
+            return [f"The tracing could not be finished: {error}"]
+        return []
 
     def _summarise(self, result: EvolveResult) -> EvolveResult:
         result = replace(result, seconds=self.meter.totals()["seconds"])
@@ -102,10 +117,7 @@ class Ending:
         return result
 
     @contextmanager
-    def _extra(self, phase: str, counter: str, faults: list[str]) -> Iterator[None]:
-        try:
-            with self.meter.timing(counter):
-                yield
-        except (ToolkitError, MlflowException, NotImplementedError) as error:  # a store may take no spans
-            faults.append(f"The {phase} could not be finished: {error}")
-        self.ledger.close_phase(phase)
+    def _phase(self, name: str, counter: str) -> Iterator[None]:
+        with self.meter.timing(counter):
+            yield
+        self.ledger.close_phase(name)

@@ -59,6 +59,7 @@ class HeldOut:
 
     def score(self, search: Search, finalists: Finalists) -> tuple[Champion, Standing, list[Comparison]]:
         champion, best_seed = self._entrant(finalists.champion), self._entrant(finalists.best_seed)
+        self._run.journal.reach(f"champion {champion.name}")
         foreseen = self._forecast(search, finalists.champion)
         seeds = list(map(self._entrant, ranked(search.seeds)))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)

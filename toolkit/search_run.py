@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
+from toolkit.tracking.journal import Journal
 from toolkit.tracking.store import Tracker
 from toolkit.workbench import Workbench
 
@@ -13,6 +14,7 @@ from toolkit.workbench import Workbench
 class SearchRun:
     bench: Workbench
     tracker: Tracker
+    journal: Journal
     search_id: str
     run_ids: Mapping[str, str]  # by candidate name
     progress: Progress

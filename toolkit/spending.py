@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, cast
@@ -32,43 +32,49 @@ class Spent:
 class Meter:
     """Safe to call from any thread."""
 
-    def __init__(self, executor_tally: Callable[[], Counter[str]], started: float) -> None:
-        """`started` is the monotonic time at which the first phase began."""
+    def __init__(
+        self,
+        executor_tally: Callable[[], Counter[str]],
+        started: float,
+        before: Mapping[str, float] | None = None,
+    ) -> None:
+        """`started` is this process's monotonic start on the search; `before`, the totals of earlier ones."""
         self.phases: list[Spent] = []
         self._executor_tally = executor_tally
-        self._started = started
         self._lock = threading.Lock()
-        self._own: Counter[str] = Counter()
-        self._booked: dict[str, float] = {}
+        self._own: Counter[str] = Counter(before)
+        self._timers = {object(): ("seconds", started)}  # those that run, so that a kill loses no time
+        self._booked: Mapping[str, float] = {}
 
     def add(self, **amounts: float) -> None:
         with self._lock:
             self._own.update(amounts)
 
-    def own(self) -> dict[str, float]:
-        """The sums of what was added."""
-        with self._lock:
-            return dict(self._own)
-
     def totals(self) -> dict[str, float]:
-        everything = {**self.own(), **self._executor_tally(), "seconds": time.monotonic() - self._started}
-        return {field.name: everything.get(field.name, 0) for field in fields(Spent)[1:]}
+        totals: dict[str, float] = {field.name: 0 for field in fields(Spent)[1:]}
+        tally = self._executor_tally()
+        with self._lock:
+            running = [(counter, time.monotonic() - since) for counter, since in self._timers.values()]
+            for counter, amount in (*self._own.items(), *tally.items(), *running):
+                if counter in totals:
+                    totals[counter] += amount
+        return totals
 
-    def close_phase(self, name: str) -> Spent:
-        """Book all that was spent since the last phase closed."""
-        before, self._booked = self._booked, self.totals()
-        self.phases.append(
-            Spent(name, **{key: now - before.get(key, 0) for key, now in self._booked.items()})
-        )
+    def close_phase(self, name: str, totals: Mapping[str, float]) -> Spent:
+        """Book what the totals have gained since the last phase closed."""
+        before, self._booked = self._booked, totals
+        self.phases.append(Spent(name, **{key: now - before.get(key, 0) for key, now in totals.items()}))
         return self.phases[-1]
 
     @contextmanager
     def timing(self, counter: str) -> Iterator[None]:
-        started = time.monotonic()
+        with self._lock:
+            self._timers[timer := object()] = counter, time.monotonic()
         try:
             yield
         finally:
-            self.add(**{counter: time.monotonic() - started})
+            with self._lock:
+                self._own.update({counter: time.monotonic() - self._timers.pop(timer)[1]})
 
     def timed(self, target: T, counter: str) -> T:
         """The same object, with the time in its methods counted."""

@@ -59,7 +59,7 @@ class LlmAgent:
     def _converse(self, conversation: Conversation, toolbox: Toolbox) -> None:
         cut_offs = 0
         for turns_left in reversed(range(self._settings.turns)):
-            reply, is_cut_off = self._ask(conversation)
+            reply, is_cut_off = self._journal.once("turn", lambda: self._ask(conversation))
             cut_offs = cut_offs + 1 if is_cut_off else 0
             if is_cut_off:
                 start = {"role": "assistant", "content": str(reply["content"])[:2000] + " [cut off]"}

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from harness.context import Kind
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
 from harness.video.picture import Picture
+
+T = TypeVar("T")
 
 Feedback = Literal["blindfolded", "trace", "multimodal"]
 Viewer = Callable[[str, Sequence[float]], list[Picture]]  # an opaque question id and seconds → its frames
@@ -20,6 +22,9 @@ class Journal(Protocol):
         """Keep a dataclass, or lists and dicts of them."""
 
     def spend(self, input_tokens: int, output_tokens: int) -> None: ...
+
+    def once(self, label: str, work: Callable[[], T]) -> T:
+        """Do work that gives JSON data. A resumed search gets the same data without doing it again."""
 
 
 @dataclass(frozen=True)

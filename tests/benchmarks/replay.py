@@ -24,6 +24,7 @@ from toolkit.config import load_config
 from toolkit.feedback import ValidationEvaluator
 from toolkit.progress import Progress
 from toolkit.spending import Meter
+from toolkit.tracking.journal import Journal
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.records import start_top_run
 from toolkit.tracking.store import Tracker
@@ -67,7 +68,7 @@ def replay(rounds, overrides, models=None):
         settings, tracker = bench.config.search, Tracker(create=True)
         run_id = start_top_run(tracker, "replay", "search", bench.config, bench.dataset)
         meter = Meter(bench.scorer.tally, time.monotonic())
-        ledger = MlflowLedger(tracker, run_id, sheet_of, lambda _: 0, meter, Progress())
+        ledger = MlflowLedger(tracker, Journal("replay"), run_id, sheet_of, lambda _: 0, meter, Progress())
         evaluator = ValidationEvaluator(bench.scorer, questions, settings.feedback_level)
         search = Search(None, evaluator, ledger, settings)
         started = time.monotonic()

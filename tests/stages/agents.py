@@ -62,6 +62,9 @@ class Diary:
     def spend(self, input_tokens, output_tokens):
         self.tokens = [self.tokens[0] + input_tokens, self.tokens[1] + output_tokens]
 
+    def once(self, label, work):
+        return work()
+
 
 class ToolServer(ChatServer):
     """`model(brief)` is a generator for one conversation. It is sent the results of each turn, and

@@ -50,6 +50,9 @@ class Notebook:
     def spend(self, input_tokens, output_tokens):
         self.tokens.append((input_tokens, output_tokens))
 
+    def once(self, label, work):
+        return work()
+
 
 class Bench:
     """A workspace, and ways to run an agent in it that return what the agent printed."""
@@ -347,7 +350,8 @@ def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch)
     agent.work(bench, "")
     with pytest.raises(InfrastructureError):
         agent.work(bench, "")
-    assert [run["status"] for run in bench.journal.transcripts] == [0, 1, 1, 0, 1, 1, 1]
+    assert [run["status"] for run in bench.journal.transcripts] == [0, 0, 1]
+    assert next(statuses, None) is None
 
 
 def test_lists_may_be_given_as_one_string():

@@ -14,7 +14,6 @@ from click.testing import CliRunner
 from pydantic_core import to_jsonable_python
 
 import toolkit
-from harness.errors import InfrastructureError
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.terms import Terms
@@ -296,22 +295,6 @@ def test_compare_evaluates_what_is_not_tracked_and_keeps_text_as_text(project, c
     Path("questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in project[2:]))
     with pytest.raises(toolkit.InputError, match="different data"):
         toolkit.compare(result.a.run_id, "mine.py", models=models.models)
-
-
-def test_an_outage_after_held_out_costs_only_the_audit(project):
-    models = ScriptedModels()
-
-    class Outage(Progress):
-        def doing(self, activity):
-            if activity.startswith("audit"):
-                models.reply = fail
-
-    def fail(*_):
-        raise InfrastructureError("The server is away.")
-
-    result = toolkit.evolve("config.yaml", models=models.models, progress=Outage())
-    assert "The blind control could not be finished: The server is away." in result.warnings
-    assert toolkit.analyze(result.run_id).gap == result.champion.validation - result.champion.held_out
 
 
 def question(number, video, group=""):

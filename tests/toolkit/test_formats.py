@@ -1,7 +1,8 @@
 """What earlier releases stored still opens.
 
 format_1.tar.xz holds the tracking store and race storage of a 15-candidate search on `lay_out`'s project,
-made with scripted models by commit b6e63e1, in a folder that no longer exists.
+made with scripted models by commit b6e63e1, in a folder that no longer exists. format_2.tar.xz is the same
+by commit b157d88, with an audit of 3, and a second search that Ctrl-C stopped.
 """
 
 import shutil
@@ -17,6 +18,7 @@ import toolkit
 from tests.support import ScriptedModels
 
 SEARCH = "c150002cef2f4ab8b1afc19ad07bc677"
+FINISHED_2, STOPPED_2 = "8607aba549484a81b0bc1b23a9f41bd7", "2fc7cf2bb1684cdab7d2b84c7ee2fb87"
 SAME_FOLDER = {"data.path": "questions.jsonl", "cache.dir": "cache"}
 
 
@@ -59,3 +61,27 @@ def test_a_copied_folder_uses_its_own_artifacts(format_1, tmp_path_factory, monk
     assert toolkit.analyze(SEARCH).gap == 0
     with closing(sqlite3.connect("mlflow.db")) as database:
         assert all(uri.startswith(str(copy)) for (uri,) in database.execute("SELECT artifact_uri FROM runs"))
+
+
+def test_resuming_a_search_of_format_1_points_to_analyze(format_1):
+    with pytest.raises(toolkit.InputError, match=f"analyze --run-id {SEARCH}"):
+        toolkit.evolve(resume=SEARCH)
+
+
+def test_searches_of_format_2_open_and_only_the_finished_one_resumes(project):
+    shutil.unpack_archive(Path(__file__).with_name("format_2.tar.xz"), filter="data")
+    result = toolkit.analyze(FINISHED_2, report="report.html")
+    assert (result.questions, result.verdict_noise, result.power, result.gap) == pytest.approx(
+        (12, 25, 0.027954, 0), abs=1e-5
+    )
+    assert [stage.candidates for stage in result.stages] == [6, 5, 4, 3, 3, 1]
+    assert sum(study.n_trials for study in optuna.get_all_study_summaries("sqlite:///optuna.db")) == 7
+    assert [(one.state, one.resumable) for one in toolkit.runs().runs] == [
+        ("killed", False),
+        ("finished", False),
+    ]
+
+    resumed = toolkit.evolve(resume=FINISHED_2)
+    assert (resumed.candidates, resumed.champion.name, resumed.champion.held_out) == (16, "clip_topk", 100)
+    with pytest.raises(toolkit.InputError, match="kept no journal"):
+        toolkit.evolve(resume=STOPPED_2)

@@ -5,9 +5,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-import optuna
-
-from harness.errors import InputError
 from harness.runtime.services import Models
 from stages.loop import Search
 from stages.proposers.factory import open_proposer
@@ -20,74 +17,83 @@ from toolkit.askable import drop_unaskable
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
-from toolkit.preflight import answers_left, open_search_bench
+from toolkit.preflight import answers_left
 from toolkit.progress import Progress
+from toolkit.resume.finished import finished_result
+from toolkit.resume.proposals import KeptProposals
+from toolkit.resume.sitting import Opener, Sitting
 from toolkit.scoring import Sheet
 from toolkit.search_run import SearchRun
 from toolkit.spending import Meter
+from toolkit.tracking.journal import Journal
 from toolkit.tracking.ledger import MlflowLedger
-from toolkit.tracking.records import log_questions, start_top_run
-from toolkit.tracking.store import Tracker, creation_lock
+from toolkit.tracking.store import Tracker
 from toolkit.workbench import Workbench
 
 
 def evolve(
-    config: ConfigSource = "quickstart",
+    config: ConfigSource | None = None,
     overrides: Overrides = (),
     *,
+    resume: str | None = None,
     progress: Progress | None = None,
     proposer: Proposer | None = None,
     models: Models | None = None,
 ) -> EvolveResult:
     """Search for a better harness, tracking every candidate in MLflow.
 
-    `config` is a preset's name or a YAML file; `overrides` is like {"search.seed": 1}. `proposer`
-    and `models` take the place of those that the config names. Raises InputError, before anything
+    `config` is a preset's name or a YAML file, by default the quickstart; `overrides` is like
+    {"search.seed": 1}. `proposer` and `models` take the place of those that the config names. `resume`
+    is the run id of a search to go on with, under its own settings. Raises InputError, before anything
     is spent or tracked, for bad input, and ToolkitError for other failures.
     """
     started = time.monotonic()
-    settings, progress = load_config(config, overrides), progress or Progress()
-    with open_search_bench(
-        settings, settings.search.seeds or (), progress, models, own_proposer=proposer is not None
-    ) as bench:
-        settings = bench.config
-        storage = _race_storage(settings.search.race_storage)
-        tracker, rules = Tracker(create=True), settings.search
-        name = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
-        with tracker.running(start_top_run(tracker, name, "search", settings, bench.dataset)) as run_id:
-            log_questions(tracker, run_id, bench.dataset)
-            progress.started(run_id)
-            meter = Meter(bench.scorer.tally, started)
-            with meter.timing("evaluating_s"):
-                bench = drop_unaskable(bench, "validation", tracker, run_id)
-            evaluator = ValidationEvaluator(
-                meter.timed(bench.scorer, "evaluating_s"),
-                bench.dataset.side("validation"),
-                rules.feedback_level,
-            )
-            sheet_of = partial(_sheet, bench, evaluator)
-            ledger = MlflowLedger(tracker, run_id, sheet_of, partial(answers_left, bench), meter, progress)
-            terms = _terms(bench, evaluator)
-            opened = nullcontext(proposer) if proposer else open_proposer(settings.proposer, terms, ledger)
-            with opened as chosen:
-                search = Search(
-                    meter.timed(chosen, "proposing_s"),
-                    evaluator,
-                    meter.timed(ledger, "tracking_s"),
-                    rules,
-                    tokens=partial(_proposer_tokens, meter),
-                )
-                seeds = bench.harnesses or default_seeds(terms)
-                ledger.close_phase("set-up")
-                finalists = run_search(search, seeds, storage, run_id)
-            with meter.timing("evaluating_s"):
-                bench = drop_unaskable(bench, "held-out", tracker, run_id)
-            run = SearchRun(bench, tracker, run_id, ledger.run_ids, progress)
-            return Ending(run, ledger, meter).conclude(search, finalists)
+    opener = Opener(progress or Progress(), models, proposer)
+    if resume is None:
+        opened = opener.begin(load_config("quickstart" if config is None else config, overrides))
+    else:
+        search = (tracker := Tracker(create=False)).search(resume)
+        if search.info.status == "FINISHED":
+            return finished_result(tracker, search, config, overrides)
+        opened = opener.take_up(search, config, overrides)
+    with opened as sitting:
+        return _search(sitting, proposer, opener.progress, started)
 
 
-def _proposer_tokens(meter: Meter) -> float:
-    return sum(amount for name, amount in meter.own().items() if name.startswith("proposer_"))
+def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started: float) -> EvolveResult:
+    bench, journal, tracker, run_id = sitting.bench, sitting.journal, sitting.tracker, sitting.run_id
+    rules = bench.config.search
+    meter = Meter(bench.scorer.tally, started, journal.noted("spent"))
+    journal.spent = meter.totals
+    with meter.timing("evaluating_s"):
+        bench = drop_unaskable(bench, "validation", tracker, run_id)
+    evaluator = ValidationEvaluator(
+        meter.timed(bench.scorer, "evaluating_s"), bench.dataset.side("validation"), rules.feedback_level
+    )
+    sheet_of = partial(_sheet, bench, evaluator)
+    ledger = MlflowLedger(tracker, journal, run_id, sheet_of, partial(answers_left, bench), meter, progress)
+    terms = _terms(bench, evaluator)
+    with nullcontext(own) if own else open_proposer(bench.config.proposer, terms, ledger) as proposer:
+        search = Search(
+            meter.timed(KeptProposals(proposer, ledger), "proposing_s"),
+            evaluator,
+            meter.timed(ledger, "tracking_s"),
+            rules,
+            tokens=lambda: ledger.tokens,
+            seconds=partial(_clock, journal, meter) if rules.hours else time.monotonic,
+        )
+        seeds = bench.harnesses or default_seeds(terms)
+        ledger.close_phase("set-up")
+        finalists = run_search(search, seeds, sitting.storage, run_id)
+    with meter.timing("evaluating_s"):
+        bench = drop_unaskable(bench, "held-out", tracker, run_id)
+    run = SearchRun(bench, tracker, journal, run_id, ledger.run_ids, progress)
+    return Ending(run, ledger, meter).conclude(search, finalists)
+
+
+def _clock(journal: Journal, meter: Meter) -> float:
+    """It stands still while the search is stopped, and a replay reads what was read before."""
+    return journal.once("clock", lambda: meter.totals()["seconds"])
 
 
 def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:
@@ -114,18 +120,3 @@ def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
         seed=search.seed,
         own_scorer=config.data.scorer is not None,
     )
-
-
-def _race_storage(url: str) -> optuna.storages.BaseStorage:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    if url in ("sqlite://", "sqlite:///:memory:"):  # SQLite would give each thread a database of its own
-        return optuna.storages.InMemoryStorage()
-    try:
-        with creation_lock(url):
-            return optuna.storages.RDBStorage(url)
-    except Exception as error:  # SQLAlchemy's, Optuna's or a database driver's
-        cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"search.race_storage: {url} cannot be opened: {cause}. Check the URL. For PostgreSQL, write "
-            "postgresql://USER@HOST/DATABASE, set PGPASSWORD, and install the extra `cluster`."
-        ) from None

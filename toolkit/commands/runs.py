@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from toolkit.tracking.journal import Journal
+from toolkit.tracking.records import state_of
 from toolkit.tracking.store import Tracker
 
 
@@ -12,7 +14,8 @@ class ListedSearch:
     run_id: str
     name: str
     started: str  # ISO 8601
-    state: str  # MLflow's: running, finished, failed or killed
+    state: str  # running, finished, failed or killed
+    resumable: bool  # whether it has stopped, and its journal is in this folder
     validation: float | None  # the champion's score, in percent; until there is one, the best so far
     held_out: float | None
     mean_frames: float | None
@@ -29,12 +32,13 @@ def runs() -> RunsResult:
 
 
 def _listed(run: Any) -> ListedSearch:
-    info, metrics = run.info, run.data.metrics
+    info, metrics, state = run.info, run.data.metrics, state_of(run)
     return ListedSearch(
         info.run_id,
         info.run_name,
         datetime.fromtimestamp(info.start_time // 1000).astimezone().isoformat(),
-        info.status.lower(),
+        state,
+        state in ("failed", "killed") and Journal.exists(run.data.tags.get("vh.journal")),
         metrics.get("val_score", metrics.get("best_val_score")),
         metrics.get("held_out_score"),
         metrics.get("mean_frames"),

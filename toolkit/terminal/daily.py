@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 def runs(result: "RunsResult") -> Iterator[RenderableType]:
     rows = [
-        [one.run_id[:8], one.name, one.state, _percent(one.validation), _percent(one.held_out)]
+        [one.run_id[:8], one.name, state, _percent(one.validation), _percent(one.held_out)]
         for one in result.runs
+        for state in ["resumable" if one.resumable else one.state]
     ]
     yield (
         table(["Run", "Search", "State", "Validation", "Held-out"], rows, left=3)

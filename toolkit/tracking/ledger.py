@@ -1,28 +1,35 @@
 """The search's ledger: a run for each stage, branch and candidate, logged as the search goes."""
 
-import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from typing import TypeVar
 
 from analysis.lineage import diff
+from harness.cache import content_key
 from harness.sandbox.host import HarnessError
 from stages.protocols import Status
 from stages.records import Candidate, Stage
 from toolkit.progress import Progress
 from toolkit.scoring import Sheet
 from toolkit.spending import Meter
+from toolkit.tracking.journal import Journal
 from toolkit.tracking.records import log_validation
 from toolkit.tracking.store import SOURCE, Tracker
+
+T = TypeVar("T")
 
 _SECTION_NAMES = {"seed": "seeds", "warm": "warm-up", "probe": "branches"}
 
 
 class MlflowLedger:
+    """Each stage and candidate is a step of the journal before it is tracked, so no two records mix."""
+
     def __init__(
         self,
         tracker: Tracker,
+        journal: Journal,
         search_id: str,
         sheet_of: Callable[[Candidate], Sheet],
         answers_left: Callable[[int], int],
@@ -31,7 +38,9 @@ class MlflowLedger:
     ) -> None:
         """`answers_left` estimates the work to the end of the command from the candidates still to come."""
         self.run_ids: dict[str, str] = {}  # by candidate name
+        self.tokens = 0  # the proposer's, less those of work that a stop cut short
         self._tracker = tracker
+        self._journal = journal
         self._search_id = search_id
         self._sheet_of = sheet_of
         self._answers_left = answers_left
@@ -39,7 +48,7 @@ class MlflowLedger:
         self._progress = progress
         self._sources: dict[str, str] = {}
         self._best_scores: dict[str, float] = {}  # by the id of a run that holds candidates
-        self._numbers = itertools.count(1)
+        self._n_transcripts = 0
         self._open_runs = ExitStack()
         self._stage_run = search_id
         self._branch_runs: dict[str, str] = {}
@@ -47,6 +56,7 @@ class MlflowLedger:
     @contextmanager
     def section(self, stage: Stage) -> Iterator[None]:
         name = _SECTION_NAMES.get(stage, stage)
+        self._journal.reach(f"stage {name}")
         with self._open_runs:
             self._stage_run = self._open(name, self._search_id, "stage", stage)
             yield
@@ -54,9 +64,10 @@ class MlflowLedger:
 
     def close_phase(self, name: str) -> dict[str, float]:
         """Track what was spent since the last phase, and return it."""
-        spent = asdict(self._meter.close_phase(name))
+        totals = self._journal.once(f"end of {name}", self._meter.totals)
+        spent = asdict(self._meter.close_phase(name, totals))
         self.report("spent", self._meter.phases)
-        self._tracker.log(self._search_id, metrics=self._meter.totals(), step=len(self.run_ids))
+        self._tracker.log(self._search_id, metrics=totals, step=len(self.run_ids))
         return {key: amount for key, amount in spent.items() if key != "phase"}
 
     def announce(self, status: Status) -> None:
@@ -65,6 +76,7 @@ class MlflowLedger:
 
     def record(self, candidate: Candidate) -> None:
         proposal, verdict = candidate.proposal, candidate.verdict
+        self._journal.reach(f"candidate {candidate.name} #{_digest(candidate)}")
         tags = {
             **self._tags("candidate", candidate.stage, candidate.axis),
             "vh.parent": self.run_ids.get(proposal.parent or ""),
@@ -106,12 +118,23 @@ class MlflowLedger:
 
     def transcribe(self, name: str, content: object) -> None:
         slug = re.sub(r"[^\w-]+", "_", name)[:60]
-        self._tracker.log_json(self._search_id, f"proposer/{next(self._numbers):03}-{slug}.json", content)
+        self._n_transcripts += 1
+        self._tracker.log_json(self._search_id, f"proposer/{self._n_transcripts:03}-{slug}.json", content)
 
     def spend(self, input_tokens: int, output_tokens: int) -> None:
         self._meter.add(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
-        tokens = {key: total for key, total in self._meter.own().items() if key.startswith("proposer_")}
-        self._tracker.log(self._search_id, metrics=tokens, step=len(self.run_ids))
+        self.tokens += input_tokens + output_tokens
+
+    def once(self, label: str, work: Callable[[], T]) -> T:
+        """A proposer's step. Where it is skipped, its transcripts and tokens still count."""
+        before = self.tokens
+        result, self._n_transcripts, self.tokens = self._journal.once(
+            label, lambda: (work(), self._n_transcripts, self.tokens)
+        )
+        if self.tokens > before:
+            spent = {key: total for key, total in self._meter.totals().items() if key.startswith("proposer_")}
+            self._tracker.log(self._search_id, metrics=spent, step=len(self.run_ids))
+        return result
 
     def _home(self, candidate: Candidate) -> str:
         """The run that a candidate goes under. A branch's `vh.stage` says how far it got."""
@@ -130,3 +153,9 @@ class MlflowLedger:
 
     def _tags(self, kind: str, stage: Stage, axis: str | None) -> dict[str, str | None]:
         return {"vh.kind": kind, "vh.search": self._search_id, "vh.stage": stage, "vh.axis": axis}
+
+
+def _digest(candidate: Candidate) -> str:
+    scores = sorted(candidate.evaluation.scores.items())
+    place = candidate.stage, candidate.axis, candidate.reference
+    return content_key(candidate.proposal.source, place, scores, candidate.stopped)[:8]

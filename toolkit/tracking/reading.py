@@ -16,6 +16,7 @@ from harness.usage import FAMILIES
 from stages.settings import SearchSettings
 from toolkit.data.questions import Split
 from toolkit.tracking.dropped import tracked_dropped
+from toolkit.tracking.records import state_of
 from toolkit.tracking.store import (
     AUDIT,
     COMPLETED,
@@ -29,7 +30,7 @@ from toolkit.tracking.store import (
 )
 
 _DOWNLOADS = 8  # at once, from a server
-_STATES: dict[str, Literal["running", "finished"]] = {"RUNNING": "running", "FINISHED": "finished"}
+_STATES: dict[str, Literal["running", "finished"]] = {"running": "running", "finished": "finished"}
 
 
 class Reader:
@@ -40,12 +41,8 @@ class Reader:
 
     def search(self, run_id: str) -> SearchRecord:
         """The search that a run belongs to."""
-        top = self._tracker.search_of(self._tracker.run(run_id))
+        top = self._tracker.search(run_id)
         search_id, tags, params, metrics = top.info.run_id, top.data.tags, top.data.params, top.data.metrics
-        if tags["vh.kind"] != "search":
-            raise InputError(
-                f"Run {run_id} is an evaluation, not a search. Give the id that `evolve` printed."
-            )
         # Each of these is logged after the runs that it names, so they are read first.
         logged = [*self._tracker.listing(search_id), *self._tracker.listing(search_id, "reports")]
 
@@ -66,7 +63,7 @@ class Reader:
         return SearchRecord(
             run_id=search_id,
             name=top.info.run_name,
-            state=_STATES.get(top.info.status, "interrupted"),
+            state=_STATES.get(state_of(top), "interrupted"),
             method=params["search.method"],
             feedback=SearchSettings(
                 method=params["search.method"], feedback=params.get("search.feedback")

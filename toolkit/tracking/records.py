@@ -1,25 +1,41 @@
 """How configs and answers are written to runs, and read back."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 import yaml
 
 from toolkit.data.dataset import Dataset
 from toolkit.scoring import Sheet
 from toolkit.settings import Config
+from toolkit.tracking.journal import Journal
 from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, QUESTIONS, TRACES, Row, Tracker
 
 
 def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
-    """A search or an evaluation, with all that is needed to repeat it."""
-    run_id = tracker.start(
-        name, {"vh.kind": kind, "vh.format": str(FORMAT_VERSION), "vh.data": dataset.fingerprint}
-    )
-    tree = config.model_dump(mode="json")
+    """A run that stands alone, with all that is needed to repeat it."""
+    run_id = tracker.start(name, top_tags(kind, dataset))
+    log_config(tracker, run_id, config.model_dump(mode="json"))
+    return run_id
+
+
+def top_tags(kind: str, dataset: Dataset) -> dict[str, str]:
+    return {"vh.kind": kind, "vh.format": str(FORMAT_VERSION), "vh.data": dataset.fingerprint}
+
+
+def state_of(search: Any) -> str:
+    """MLflow's, in lower case. There a search that was killed outright stays running for ever."""
+    name, state = search.data.tags.get("vh.journal"), str(search.info.status).lower()
+    if state == "finished" or not Journal.exists(name):
+        return state
+    return "running" if Journal.is_open(name) else state.replace("running", "killed")
+
+
+def log_config(tracker: Tracker, run_id: str, tree: Mapping[str, Mapping[str, object]]) -> None:
     params = {f"{section}.{key}": value for section, values in tree.items() for key, value in values.items()}
     tracker.log(run_id, params=params)
     tracker.log_text(run_id, "config.yaml", yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
-    return run_id
 
 
 def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:

@@ -6,13 +6,13 @@ that it saw, or to wherever the caller's program sends its traces.
 
 import json
 import random
-import secrets
 import time
 from collections.abc import Sequence
 
 from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
 from mlflow.tracing.client import TracingClient
 
+from harness.cache import content_key
 from toolkit.data.questions import Question
 from toolkit.scoring import Answer, Scorer
 from toolkit.tracking.store import Row, Tracker
@@ -28,7 +28,8 @@ def trace_champion(
     sample = random.Random(0).sample(validation, min(_SAMPLE, len(validation)))
     run, client = tracker.run(run_id).info, TracingClient()
     for answer in sorted(scorer.transcripts(source, sample), key=lambda answer: answer.question.id):
-        trace_id, now_ns = f"tr-{secrets.token_hex(16)}", time.time_ns()
+        # A resumed search writes the same traces again, not further ones.
+        trace_id, now_ns = f"tr-{content_key(run_id, answer.question.id)[:32]}", time.time_ns()
         info = TraceInfo(
             trace_id,
             TraceLocation.from_experiment_id(run.experiment_id),

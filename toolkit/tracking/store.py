@@ -5,27 +5,27 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import mlflow
-from filelock import FileLock
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from pydantic_core import from_json, to_jsonable_python
 
 from harness.errors import InfrastructureError, InputError
 from toolkit.harnesses import SHORT_RUN_ID
+from toolkit.tracking.databases import created, sqlite_file
 from toolkit.tracking.moved import follow_folder
 
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
 COMPLETED, AUDIT = "completed.json", "audit.json"
-QUESTIONS, SUMMARY = "questions.json", "summary.json"
+QUESTIONS, SUMMARY, BASIS = "questions.json", "summary.json", "basis.json"
 
 _EXPERIMENT = "vh-toolkit"
+_TABLES = "mlflow.loggedArtifacts"
 _MAX_VALUE_CHARS = 5000
 
 Row = dict[str, Any]
@@ -36,7 +36,7 @@ class Tracker:
 
     def __init__(self, *, create: bool) -> None:
         uri = mlflow.get_tracking_uri()
-        database = _sqlite_file(uri)
+        database = sqlite_file(uri)
         self.is_local = database is not None
         self._artifact_uris: dict[str, str] = {}
         if database and not create and not database.exists():
@@ -45,7 +45,7 @@ class Tracker:
                 "Run this in the folder that the search ran in, or set MLFLOW_TRACKING_URI."
             )
         try:
-            with creation_lock(uri):
+            with created(uri, lambda draft: mlflow.MlflowClient(draft).search_experiments()):
                 self._client = mlflow.MlflowClient(uri)
                 if database:
                     follow_folder(database)
@@ -62,7 +62,7 @@ class Tracker:
     @staticmethod
     def local_paths() -> list[Path]:
         """Where on this machine tracked runs lie, unless an experiment names another folder."""
-        return [path.absolute() for path in (_sqlite_file(mlflow.get_tracking_uri()), Path("mlruns")) if path]
+        return [path.absolute() for path in (sqlite_file(mlflow.get_tracking_uri()), Path("mlruns")) if path]
 
     def start(self, name: str, tags: Mapping[str, str | None], parent: str | None = None) -> str:
         run = self._client.create_run(
@@ -79,7 +79,8 @@ class Tracker:
         try:
             yield run_id
         except BaseException as error:
-            self.end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+            with suppress(MlflowException):  # the store may be what failed
+                self.end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
         self.end(run_id)
 
@@ -110,9 +111,13 @@ class Tracker:
         self.log_text(run_id, name, json.dumps(to_jsonable_python(content), indent=2))
 
     def log_table(self, run_id: str, name: str, rows: Sequence[Row]) -> None:
+        """In the form of MLflow's own `log_table`, which would append to a table that is there."""
         import pandas as pd  # slow to import, and only writing needs it
 
-        self._client.log_table(run_id, pd.DataFrame(rows), name)
+        self.log_text(run_id, name, pd.DataFrame(rows).to_json(orient="split", index=False))
+        tables = json.loads(self._client.get_run(run_id).data.tags.get(_TABLES, "[]"))
+        if (table := {"path": name, "type": "table"}) not in tables:
+            self.log(run_id, tags={_TABLES: json.dumps([*tables, table])})
 
     def run(self, run_id: str) -> Any:
         """By its id, by four or more digits that only its id starts with, or `latest`: the newest search."""
@@ -130,13 +135,26 @@ class Tracker:
         self._artifact_uris[run_id] = run.info.artifact_uri
         return run
 
+    def search(self, run_id: str) -> Any:
+        """The search that a run belongs to."""
+        top = self.search_of(self.run(run_id))
+        if top.data.tags["vh.kind"] != "search":
+            raise InputError(
+                f"Run {run_id} is an evaluation, not a search. Give the id that `evolve` printed."
+            )
+        return top
+
     def search_of(self, run: Any) -> Any:
         """The search that a run belongs to; the run itself if it is a search or stands alone."""
         return self.run(run.data.tags.get("vh.search", run.info.run_id))
 
+    def descendants(self, search: Any) -> list[Any]:
+        """Every run under a search, in the order they were made."""
+        return self._search([search.info.experiment_id], f"tags.`vh.search` = '{search.info.run_id}'")
+
     def harnesses(self, search: Any) -> list[Any]:
         """A search's candidates and baselines that are wholly logged, in the order they were made."""
-        runs = self._search([search.info.experiment_id], f"tags.`vh.search` = '{search.info.run_id}'")
+        runs = self.descendants(search)
         return [run for run in runs if "vh.status" in run.data.tags and run.info.status != "RUNNING"]
 
     def top_runs(self) -> list[Any]:
@@ -215,20 +233,10 @@ class Tracker:
         return str(experiment.experiment_id)
 
 
-def creation_lock(url: str) -> AbstractContextManager[object]:
-    """Two processes that create an SQLite database's tables at once corrupt it."""
-    database = _sqlite_file(url)
-    return FileLock(f"{database}.lock") if database else nullcontext()
-
-
 def _no_run(name: str) -> InputError:
     return InputError(
         f"There is no run {name!r} in the tracking store. `vh-toolkit runs` lists the searches."
     )
-
-
-def _sqlite_file(url: str) -> Path | None:
-    return Path(unquote(url.removeprefix("sqlite:///"))) if url.startswith("sqlite:///") else None
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:

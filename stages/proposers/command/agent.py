@@ -1,6 +1,7 @@
 """One run of a coding-agent CLI in a workspace."""
 
 import json
+import logging
 import os
 import selectors
 import socket
@@ -16,11 +17,14 @@ from harness.errors import InfrastructureError
 from stages.proposers.command import confine, launcher
 from stages.proposers.command.checks import is_confined
 from stages.proposers.command.output import Output
+from stages.proposers.command.products import products_in, restore
 from stages.proposers.command.reach import environment, find_command, reach_of, secrets
 from stages.proposers.command.relay import Relay
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
+
+logger = logging.getLogger(__name__)
 
 _SHOWN_CHARS = 2000
 _POLL_S = 0.1
@@ -42,13 +46,29 @@ class CommandAgent:
 
         The first is retried once the command has been seen to work, since it is then an outage.
         """
-        for attempt in range(self._settings.retries if self._has_worked else 0):
-            with suppress(InfrastructureError):
-                return self._run(workspace, brief)
-            time.sleep(_FIRST_WAIT_S * 2**attempt)
-        return self._run(workspace, brief)
+        stopped, products = self._journal.once(
+            "command", lambda: (self._insist(workspace, brief), products_in(workspace.folder))
+        )
+        restore(workspace.folder, products)
+        if stopped:
+            raise AgentStoppedError(stopped)
 
-    def _run(self, workspace: Workspace, brief: str) -> None:
+    def _insist(self, workspace: Workspace, brief: str) -> str | None:
+        """Only the last try is transcribed, so that an outage leaves the record as it would have been."""
+        transcript: dict[str, object] = {"brief": brief}
+        try:
+            for attempt in range(self._settings.retries if self._has_worked else 0):
+                try:
+                    return self._run(workspace, brief, transcript)
+                except InfrastructureError as error:
+                    logger.warning("%s\nIt will be tried again.", error)
+                time.sleep(_FIRST_WAIT_S * 2**attempt)
+            return self._run(workspace, brief, transcript)
+        finally:
+            self._journal.transcribe("command", transcript)
+
+    def _run(self, workspace: Workspace, brief: str, transcript: dict[str, object]) -> str | None:
+        """Why it stopped early, if it did."""
         output, status = Output(secrets(self._settings)), None
         with (
             tempfile.TemporaryDirectory(prefix="vh-agent-", ignore_cleanup_errors=True) as private,
@@ -59,21 +79,23 @@ class CommandAgent:
                 with self._launch(workspace.folder, Path(private), relay, brief) as (process, stream):
                     status = _attend(process, stream, relay, output, self._settings.timeout_s)
             finally:
-                self._record(brief, output, status)
+                transcript.update(status=status, output=output.text())
+                if tokens := output.tokens():
+                    self._journal.spend(*tokens)
         if status == 0:
             self._has_worked = True
-            return
+            return None
         name = f"proposer.command: {self._settings.command[0]}"
         tail = "Its output ends:\n" + (output.text().strip()[-_SHOWN_CHARS:] or "(nothing)")
         if status is None:
             limit = f"proposer.timeout_s ({self._settings.timeout_s:g} s)"
-            raise AgentStoppedError(f"{name} ran past {limit}. {tail}")
+            return f"{name} ran past {limit}. {tail}"
         if _written(workspace.folder) <= before:  # a wrong key or an outage must not cost slots
             raise InfrastructureError(
                 f"{name} ended with status {status} and proposed nothing. Check its arguments, its key "
                 f"(proposer.env), the files it needs (proposer.readable) and proposer.ports. {tail}"
             )
-        raise AgentStoppedError(f"{name} ended with status {status}. {tail}")
+        return f"{name} ended with status {status}. {tail}"
 
     @contextmanager
     def _launch(
@@ -113,11 +135,6 @@ class CommandAgent:
                 assert process.stdout
                 ours.sendall(json.dumps(plan).encode() + b"\n")
                 yield process, process.stdout.fileno()
-
-    def _record(self, brief: str, output: Output, status: int | None) -> None:
-        self._journal.transcribe("command", {"brief": brief, "status": status, "output": output.text()})
-        if tokens := output.tokens():
-            self._journal.spend(*tokens)
 
 
 def _attend(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.errors import ToolkitError
 from harness.sandbox.host import Sandbox
@@ -81,6 +81,14 @@ class WorkspaceProposer:
             "compose", facts, lambda files: read_edit(files, brief, avoid, self._reviewer)
         )
         return next(iter(outcome.accepted), None)
+
+    def state_dict(self) -> dict[str, Any]:
+        """What it remembers between calls."""
+        return {"notes": self._notes, "rounds": self._n_rounds, "has_succeeded": self._has_succeeded}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._notes, self._n_rounds = state["notes"], state["rounds"]
+        self._has_succeeded = state["has_succeeded"]
 
     def _facts(self, brief: Brief) -> Facts:
         own = _workspace_of(brief)

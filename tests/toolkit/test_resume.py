@@ -1,0 +1,237 @@
+"""What resuming refuses, and what it replays. test_stops.py stops searches from outside."""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import mlflow
+import pytest
+
+import toolkit
+from harness.errors import RequestRefusedError
+from harness.settings import HarnessSettings
+from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.terms import Terms
+from tests.support import ScriptedModels, harness, scripted_reply, write_video
+from tests.toolkit.stops import differences, record_of
+from toolkit.progress import Progress
+
+SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
+
+
+class StopAt(Progress):
+    """Ctrl-C, once that many candidates are tracked."""
+
+    def __init__(self, count):
+        self.left = count
+
+    def started(self, run_id):
+        self.run_id = run_id
+        self._stop()
+
+    def recorded(self, candidate):
+        self.left -= 1
+        self._stop()
+
+    def _stop(self):
+        if self.left == 0:
+            raise KeyboardInterrupt
+
+
+def evolve(*arguments, **options):
+    return toolkit.evolve(*arguments, **{"models": ScriptedModels().models, **options})
+
+
+def stop(count, *arguments, **options):
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        evolve(*arguments, progress=(progress := StopAt(count)), **options)
+    assert progress.run_id in stopped.value.__notes__[0]
+    return progress.run_id
+
+
+def write_rows(rows):
+    Path("questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+class Counting:
+    """A proposer of the user's own, which remembers how many it has made."""
+
+    def __init__(self, first=1):
+        self.made, self.calls = first, 0
+
+    def propose(self, brief):
+        self.calls += 1
+        self.made += 1
+        lines = ["ctx.ask_vlm('Look.', [0])", f"return ctx.vlm_answer(ctx.uniform_indices({self.made}))"]
+        return [replace(brief.reference.proposal, source=harness(*lines), parent=brief.reference.name)]
+
+    def state_dict(self):
+        return {"made": self.made}
+
+    def load_state_dict(self, state):
+        self.made = state["made"]
+
+
+def test_a_search_with_another_basis_is_refused_with_the_difference_named(project):
+    run_id = stop(0, "config.yaml", SMALL)
+
+    def refusal(*arguments, **options):
+        with pytest.raises(toolkit.InputError, match="not what the search began with") as refused:
+            evolve(*arguments, resume=run_id[:6], **options)
+        return str(refused.value)
+
+    assert "executor.model was 'Qwen/Qwen3-VL-8B-Instruct', and is now 'x'" in refusal(
+        None, ["executor.model=x"]
+    )
+    Path("other.yaml").write_text("{extends: config.yaml, harness: {frames: 5}}")
+    assert "harness.frames was 4, and is now 5" in refusal("other.yaml")
+    other = ScriptedModels()
+    other.identity = "retrained"
+    assert "executor was scripted, and is now retrained" in refusal(models=other.models)
+    assert "proposer was the one in the config, and is now your own" in refusal(proposer=Counting())
+
+    write_rows(project[::-1])
+    assert "another order" in refusal()
+    write_rows([project[0] | {"answer": "blue"}, *project[2:], project[1] | {"id": "new"}])
+    write_video(Path("v3.mp4"), ["red"] * 24)
+    for named in ("gone: '00-1'.", "New questions: 'new'.", "changed: '00-0'.", "replaced: 'v3.mp4'."):
+        assert named in refusal()
+    assert [one.state for one in toolkit.runs().runs] == ["killed"]
+
+    Path("mlruns/journals").rename("elsewhere")
+    with pytest.raises(toolkit.InputError, match="folder that it ran in"):
+        evolve(resume=run_id)
+    assert not toolkit.runs().runs[0].resumable
+
+
+def test_a_proposer_is_asked_nothing_twice_and_a_finished_search_costs_nothing(project):
+    whole = evolve("config.yaml", SMALL, proposer=(unbroken := Counting()))
+    settings, proposers = SMALL | {"search.seeds": "latest"}, [Counting() for _ in range(3)]
+    again = evolve("config.yaml", settings, proposer=proposers[0])
+    mlflow.MlflowClient().delete_run(again.run_id)
+    run_id = stop(3, "config.yaml", settings, proposer=proposers[1])
+    result = evolve("config.yaml", settings, resume="latest", proposer=proposers[2])
+    assert (proposers[1].calls, proposers[2].calls) == (2, unbroken.calls - 2)
+    records = [record_of(Path.cwd(), one.run_id) for one in (again, result)]
+    (warning,) = [record["SEARCH"]["artifacts"]["summary.json"].pop("warnings") for record in records][1]
+    assert (differences(*records), "2 earlier searches" in warning) == ([], True)
+
+    assert toolkit.evolve(resume=run_id) == result
+    assert toolkit.evolve(resume=whole.champion.run_id) == whole
+    with pytest.raises(toolkit.InputError, match=r"executor\.model was"):
+        toolkit.evolve(None, {"executor.model": "x"}, resume=run_id)
+    write_rows(project[1:])
+    with pytest.raises(toolkit.InputError, match="gone: '00-0'"):
+        toolkit.evolve(resume=run_id)
+    Path("questions.jsonl").unlink()
+    assert toolkit.evolve(resume=run_id) == result
+
+
+def test_the_first_reply_is_the_record_whatever_becomes_of_the_cache(project):
+    """The stop comes between a question's two calls, and the first one is shared by all candidates."""
+    looks = []
+
+    def reply(pictures, prompt):
+        if "Look." in prompt:
+            looks.append((prompt, pictures[0].digest))
+        elif looks and is_down:
+            raise toolkit.ToolkitError("The server is away.")
+        return scripted_reply(pictures, prompt)
+
+    is_down, options = True, {"models": ScriptedModels(reply).models, "proposer": Counting()}
+    with pytest.raises(toolkit.ToolkitError, match="away"):
+        evolve("config.yaml", SMALL, **options)
+    assert toolkit.cache("config.yaml", prune=True, replies=True).stores[0].entries == 0
+    is_down = False
+    stop(4, resume="latest", **options)
+    assert 0 < len(looks) == len(set(looks))
+
+
+def test_a_replay_that_leaves_the_record_stops_before_it_writes(project, monkeypatch):
+    run_id = stop(5, "config.yaml", SMALL)
+    before = record_of(Path.cwd(), run_id)
+    with monkeypatch.context() as patch:
+        patch.setattr("stages.loop.ROUND", 2)
+        with pytest.raises(toolkit.InputError, match="its record has `propose for brsi #"):
+            evolve(resume=run_id)
+    assert differences(before, record_of(Path.cwd(), run_id)) == [
+        "/SEARCH/status: 'KILLED' != 'FAILED'",
+        "/brsi/status: 'KILLED' != 'FAILED'",
+    ]
+    stop(6, resume=run_id)
+
+
+def test_hours_count_only_while_the_search_runs(project, monkeypatch):
+    clock = SimpleNamespace(ahead_s=0)
+    clock.monotonic = lambda: time.monotonic() + clock.ahead_s
+    for module in ("toolkit.spending", "toolkit.commands.evolve"):
+        monkeypatch.setattr(f"{module}.time", clock)
+
+    class Slow(BuiltinProposer):
+        def propose(self, brief):
+            clock.ahead_s += 3600 * len(brief.slots)
+            return super().propose(brief)
+
+    slow = Slow(Terms(HarnessSettings(frames=4), 256))
+    run_id = stop(5, "config.yaml", SMALL | {"search.hours": 8.9}, proposer=slow)
+    clock.ahead_s += 100 * 3600
+    result = evolve(resume=run_id, proposer=slow)
+    assert (result.candidates, result.seconds // 3600) == (8, 8)
+    assert sum(phase.proposing_s for phase in result.spent) // 3600 == 8
+
+
+AGENT = """\
+#!/bin/sh
+echo '{"usage": {"input_tokens": 900, "output_tokens": 100}}'
+if ! grep -q 'slot 2: '; then slots=1; else slots="2 3"; fi
+for slot in $slots; do
+  [ $slot != 1 ] && [ -e %s ] && exit 1
+  printf x >> NOTES.md
+  name=$(cat NOTES.md)
+  sed "s/^        return/        $name = 0\\n&/" archive/uniform/harness.py > out/$slot.py
+  echo '{"name": "'$name'", "parent": "uniform", "hypothesis": "h", "mechanisms": ["m"]}' > out/$slot.json
+done
+"""
+
+
+def test_an_agent_s_finished_runs_notes_and_tokens_outlast_an_outage(project, tmp_path_factory):
+    """Each round takes two runs, since the first fills one slot and is sent back."""
+    home = tmp_path_factory.mktemp("agent")
+    (home / "agent").write_text(AGENT % (outage := home / "outage"))
+    (home / "agent").chmod(0o755)
+    settings = SMALL | {"search.proposer_tokens": 6000, "search.feedback": "blindfolded"}
+    settings |= {"proposer.backend": "command", "proposer.command": str(home / "agent")}
+    settings |= {"proposer.readable": str(home), "proposer.retries": 0}
+    run_id = stop(4, "config.yaml", settings)
+    outage.touch()
+    with pytest.raises(toolkit.ToolkitError, match="proposed nothing"):
+        evolve(resume=run_id)
+    outage.unlink()
+    result = evolve(resume=run_id)
+    record = record_of(Path.cwd(), run_id)
+    assert sorted(name for name in record if name[0] == "0") == [f"{n:03}-{'x' * n}" for n in range(1, 10)]
+    assert sum(name.endswith("-command.json") for name in record["SEARCH"]["artifacts"]) == 6
+    assert sum(phase.proposer_input_tokens for phase in result.spent) == 7 * 900
+
+
+def test_refusals_that_stopped_the_search_are_not_its_record(project):
+    def refuse(*_):
+        raise RequestRefusedError("Too many pictures.")
+
+    with pytest.raises(toolkit.ToolkitError, match="cannot be asked"):
+        evolve("config.yaml", SMALL, models=ScriptedModels(refuse).models)
+    run_id = stop(1, resume="latest")
+    assert mlflow.get_run(run_id).data.metrics["dropped_validation"] == 0
+
+
+def test_a_scorer_s_first_marks_stand(project, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write_rows({key: value for key, value in row.items() if key != "options"} for row in project)
+    Path("judge.py").write_text("import random\n\ndef score(*_):\n    return random.random()\n")
+    run_id = stop(1, "config.yaml", SMALL | {"data.scorer": "judge:score"})
+    first = record_of(Path.cwd(), run_id)["uniform"]
+    stop(2, resume=run_id)
+    assert record_of(Path.cwd(), run_id)["uniform"] == first

@@ -1,0 +1,134 @@
+"""A search's answers, replies and marks, which its journal gives before any harness or model is asked."""
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness.cache import Store, content_key
+from harness.models.executor import Request
+from harness.runtime import Outcome
+from harness.sandbox.host import HarnessError
+from harness.usage import Usage
+from toolkit.answering import Answerer, Done, Job
+from toolkit.tracking.journal import Journal
+from toolkit.workbench import Workbench
+
+_OUTCOME = TypeAdapter(Outcome)
+
+
+def keep_answers(bench: Workbench, journal: Journal) -> None:
+    videos = {question.path: question.video for question in bench.dataset.questions}
+    bench.scorer.answerer = _KeptAnswers(bench.scorer.answerer, journal, videos)
+    executor = bench.runtime.services.executor
+    executor.store = _KeptReplies(executor.store, journal)
+    for judge in {question.judge for question in bench.dataset.questions if question.judge}:
+        judge.keep_in(_KeptMarks(journal))
+
+
+class _KeptAnswers:
+    """No finished question runs through the sandbox again, nor can its time limit decide otherwise."""
+
+    def __init__(self, answerer: Answerer, journal: Journal, videos: Mapping[Path, str]) -> None:
+        self._answerer = answerer
+        self._journal = journal
+        self._videos = videos  # their names, since the folder may move
+
+    def answer_all(self, jobs: Iterator[Job]) -> Iterator[Done]:
+        # Until a job is new, each result goes out before the next is drawn: a crash withdraws later jobs.
+        for job in jobs:
+            if (kept := self._kept(job)) is None:
+                yield from self._answer_rest(chain([job], jobs))
+                return
+            yield job, kept
+
+    def tally(self) -> Counter[str]:
+        return self._answerer.tally()
+
+    def close(self) -> None:
+        self._answerer.close()
+
+    def _answer_rest(self, jobs: Iterator[Job]) -> Iterator[Done]:
+        found: deque[Done] = deque()
+
+        def is_new(job: Job) -> bool:
+            if (kept := self._kept(job)) is not None:
+                found.append((job, kept))
+            return kept is None
+
+        for job, result in self._answerer.answer_all(filter(is_new, jobs)):
+            yield job, self._keep(job, result)
+            while found:
+                yield found.popleft()
+        yield from found
+
+    def _keep(self, job: Job, result: Outcome | HarnessError) -> Outcome | HarnessError:
+        """Two rows that ask the same thing both get the first result, as they will in a replay."""
+        if (first := self._kept(job)) is not None:
+            return first
+        # A stop may come of the failures before it, as when a server refuses most questions.
+        self._journal.keep(self._key(job), _packed(result), settled=isinstance(result, Outcome))
+        return result
+
+    def _kept(self, job: Job) -> Outcome | HarnessError | None:
+        packed = self._journal.kept(self._key(job))
+        return None if packed is None else _unpacked(json.loads(packed))
+
+    def _key(self, job: Job) -> str:
+        task = vars(job.task) | {"video": self._videos[job.task.video]}
+        return content_key("answer", job.source, task, job.keep_exchanges)
+
+
+def _packed(result: Outcome | HarnessError) -> bytes:
+    if isinstance(result, Outcome):
+        return json.dumps(asdict(result)).encode()
+    text = str(result).removeprefix(result.kind).removeprefix(": ")
+    return json.dumps({"error": type(result).__name__, "kind": result.kind, "text": text}).encode()
+
+
+def _unpacked(fields: dict[str, Any]) -> Outcome | HarnessError:
+    if "error" in fields:
+        kinds = {kind.__name__: kind for kind in HarnessError.__subclasses__()}
+        return kinds.get(fields["error"], HarnessError)(fields["kind"], fields["text"])
+    # Validation would turn the whole numbers among the counters into floats.
+    return replace(_OUTCOME.validate_python(fields), usage=Usage(**fields["usage"]))
+
+
+class _KeptReplies(Store):
+    """The first reply to each of a search's calls, whatever becomes of the cache or the server's address."""
+
+    def __init__(self, cache: Store, journal: Journal) -> None:
+        self._cache = cache
+        self._journal = journal
+
+    def map(
+        self, items: Sequence[Any], key: Callable[[Any], str], compute: Callable[[list[Any]], Iterable[bytes]]
+    ) -> list[bytes]:
+        def keep(request: Request, reply: bytes) -> bytes:
+            return self._journal.keep(_call_key(request), reply)
+
+        replies = [self._journal.kept(_call_key(request)) for request in items]
+        new = [request for request, reply in zip(items, replies, strict=True) if reply is None]
+        # A paid reply is kept as it comes in, and one from the cache once all are there.
+        fetched = self._cache.map(new, key, lambda unpaid: map(keep, unpaid, compute(unpaid)))
+        kept = map(keep, new, fetched)
+        return [reply or next(kept) for reply in replies]
+
+
+class _KeptMarks(Store):
+    """Of the user's scorer, which may be a model."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        return self._journal.kept(key) or self._journal.keep(key, compute())
+
+
+def _call_key(request: Request) -> str:
+    return content_key("reply", request.prefix, request.prompt, request.max_tokens)

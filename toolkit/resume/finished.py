@@ -1,0 +1,50 @@
+"""Resuming a search that has finished, which needs no model."""
+
+import json
+from contextlib import closing
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from harness.cache import Caches
+from harness.errors import InputError
+from harness.video.clip import VideoLibrary
+from toolkit.config import ConfigSource, Overrides
+from toolkit.data.dataset import load_dataset, read_questions
+from toolkit.ending import EvolveResult
+from toolkit.resume.basis import Basis, Data, Place, refuse
+from toolkit.settings import Config
+from toolkit.tracking.journal import Journal
+from toolkit.tracking.records import tracked_config
+from toolkit.tracking.store import BASIS, SUMMARY, Tracker
+
+
+def finished_result(
+    tracker: Tracker, search: Any, source: ConfigSource | None, overrides: Overrides
+) -> EvolveResult:
+    """Raises InputError if the settings given, or the data where it can still be read, are not its own."""
+    run_id = search.info.run_id
+    if name := search.data.tags.get("vh.journal"):
+        Journal.delete(name)  # if it was killed at the last moment
+        basis = Basis.model_validate_json(tracker.text(run_id, BASIS))
+        if data := _data(basis.place.config(source, overrides)):
+            refuse(basis.data.differences(data))
+    else:
+        Place.of(tracked_config(tracker, run_id)).config(source, overrides)
+    summary = {"dropped": [], **json.loads(tracker.text(run_id, SUMMARY))}  # earlier releases dropped none
+    try:
+        return TypeAdapter(EvolveResult).validate_python(summary)
+    except ValidationError:
+        raise InputError(
+            f"Search {run_id} has finished, and its summary is of an earlier release. "
+            f"`vh-toolkit analyze --run-id {run_id}` gives its result."
+        ) from None
+
+
+def _data(config: Config) -> Data | None:
+    try:
+        with closing(Caches(config.cache)) as caches:
+            library = VideoLibrary(caches.frames, config.video.decoder)
+            return Data.of(load_dataset(*read_questions(config), library, ()), library)
+    except InputError:
+        return None

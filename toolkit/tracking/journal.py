@@ -1,0 +1,164 @@
+"""All that an unfinished search has paid for and decided, in an SQLite file of its own.
+
+It is no cache: nothing in it is evicted, and it is deleted when the search has finished.
+"""
+
+import json
+import shutil
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from filelock import FileLock, Timeout
+
+from harness.errors import InfrastructureError, InputError
+
+T = TypeVar("T")
+
+JOURNALS = Path("mlruns", "journals")  # it moves with the project, and agents cannot read it
+
+_DATABASE, _LOCK = "journal.db", "lock"
+_LOCK_WAIT_S = 2  # `runs` holds the lock for a moment
+_SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;  -- so that the log needs no shared memory, which network drives lack
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value BLOB);
+CREATE TABLE IF NOT EXISTS steps (number INTEGER PRIMARY KEY, label TEXT, result TEXT);
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT);
+"""
+
+
+class DivergedError(InputError):
+    """A resumed search does not do what it did before."""
+
+
+class Journal:
+    """Values by key, for any thread; and the search's steps in their order, for the thread that runs it."""
+
+    def __init__(self, name: str) -> None:
+        """Raises InputError if another process has it open."""
+        self.name = name
+        self.spent: Callable[[], Mapping[str, float]] | None = None  # noted with every write
+        self._folder = JOURNALS.absolute() / name
+        self._lock = threading.Lock()
+        self._unsettled: dict[str, bytes] = {}
+        self._walked = 0  # steps
+        with ExitStack() as stack, self._faults():
+            try:
+                stack.enter_context(FileLock(self._folder / _LOCK, timeout=_LOCK_WAIT_S))
+            except Timeout:
+                raise InputError("That search is still running. Wait for it, or stop it first.") from None
+            self._database = sqlite3.connect(self._folder / _DATABASE, check_same_thread=False)
+            stack.callback(self._database.close)
+            self._database.executescript(_SCHEMA)
+            (self._n_steps,) = self._database.execute("SELECT count(*) FROM steps").fetchone()
+            self._resources = stack.pop_all()
+
+    @staticmethod
+    def exists(name: str | None) -> bool:
+        return name is not None and name.isalnum() and (JOURNALS / name / _DATABASE).is_file()
+
+    @staticmethod
+    def is_open(name: str) -> bool:
+        """The system frees the lock of a process that was killed."""
+        try:
+            with FileLock(JOURNALS / name / _LOCK, timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    @staticmethod
+    def delete(name: str) -> None:
+        if Journal.exists(name):
+            shutil.rmtree(JOURNALS / name, ignore_errors=True)
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the search has been further than this, so that all it does here is tracked already."""
+        return bool(self._walked < self._n_steps)
+
+    def note(self, name: str, content: object) -> None:
+        with self._writing(durably=True) as database:
+            database.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(content)))
+
+    def noted(self, name: str) -> Any:
+        """None if it never was."""
+        row = self._row("SELECT content FROM notes WHERE name = ?", name)
+        return row and json.loads(row[0])
+
+    def keep(self, key: str, value: bytes, *, settled: bool = True) -> bytes:
+        """Returns the key's first value. One that is not `settled` is kept only if a step follows it."""
+        with self._writing() as database:
+            if settled:
+                database.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (key, value))
+            else:
+                self._unsettled.setdefault(key, value)
+        return self.kept(key) or value
+
+    def kept(self, key: str) -> bytes | None:
+        row = self._row("SELECT value FROM kept WHERE key = ?", key)
+        return row[0] if row else self._unsettled.get(key)
+
+    def reach(self, label: str) -> str | None:
+        """Take the next step, and return its result if it has one. Raises DivergedError if it was another."""
+        if not self.replaying:
+            self._write_step(self._walked + 1, label, None)
+            return None
+        recorded, result = self._row("SELECT label, result FROM steps WHERE number = ?", self._walked + 1)
+        if recorded != label:
+            raise DivergedError(
+                f"The search cannot be resumed: its record has `{recorded}` where it now has `{label}`. "
+                "Use the release of vh-toolkit and the code of your own that it began with, or start anew."
+            )
+        self._walked += 1
+        return cast(str | None, result)
+
+    def once(self, label: str, work: Callable[[], T]) -> T:
+        """What `work` gave the first time that it ended, read back from JSON.
+
+        It may take steps of its own, which its result then replaces. If it raises, the search must stop.
+        """
+        result, number = self.reach(label), self._walked
+        if result is None:
+            self._write_step(number, label, result := json.dumps(work()))
+        return cast(T, json.loads(result))
+
+    def close(self) -> None:
+        """Later writes fail, so that what breaks as the search is torn down is never taken for an answer."""
+        with suppress(InfrastructureError), self._writing():
+            pass  # which notes the last of what was spent
+        with self._lock:
+            self._resources.close()
+
+    def _write_step(self, number: int, label: str, result: str | None) -> None:
+        with self._writing(durably=True) as database:
+            database.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?)", self._unsettled.items())
+            database.execute("DELETE FROM steps WHERE number >= ?", (number,))
+            database.execute("INSERT INTO steps VALUES (?, ?, ?)", (number, label, result))
+            self._unsettled.clear()
+        self._walked = self._n_steps = number
+
+    def _row(self, query: str, value: object) -> Any:
+        with self._lock, self._faults():
+            return self._database.execute(query, (value,)).fetchone()
+
+    @contextmanager
+    def _writing(self, *, durably: bool = False) -> Iterator[sqlite3.Connection]:
+        """Any write outlasts the process. A durable one, with all before it, outlasts the machine too."""
+        with self._lock, self._faults(), self._database as database:
+            database.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+            yield database
+            if self.spent:
+                database.execute("REPLACE INTO notes VALUES ('spent', ?)", (json.dumps(self.spent()),))
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise InfrastructureError(
+                f"The search's journal in {self._folder} cannot be used: {error}. Is the disk full?"
+            ) from error
