@@ -155,6 +155,9 @@ def test_a_scorer_that_fails_later_stops_the_search_and_fails_no_candidate(rows)
         toolkit.evolve("config.yaml", ["data.scorer=scoring:score"], models=ScriptedModels().models)
     tracker = Tracker(create=False)
     assert [run for run in tracker.harnesses(tracker.run("latest")) if "vh.failure" in run.data.tags] == []
+    scorer("return 1", "other.py")
+    with pytest.raises(toolkit.InputError, match="The way that answers are scored has changed"):
+        toolkit.evolve(None, ["data.scorer=other:score"], resume="latest", models=ScriptedModels().models)
 
 
 def test_a_scorer_without_open_questions_is_refused(project):
