@@ -9,6 +9,7 @@ import re
 import shutil
 import socket
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,7 @@ def follow(page, servers):
         elif block.language == "python":
             exec(compile(text, page.name, "exec"), {})
         elif block.language == "sh":
-            for arguments in block.commands:
+            for arguments in replace(block, text=text).commands:
                 if arguments[0] != "ui":  # it never ends; tests/test_install.py starts it
                     run(arguments)
 
