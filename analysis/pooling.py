@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from analysis.intervals import Array
 
-_EFFECT_SD_PP = 1.0  # of an edit, beforehand
+_EFFECT_SDS_PP = np.geomspace(0.5, 16, 11)  # the spread of edits' effects, all equally likely beforehand
+_MEAN_EFFECT = -0.5  # in such spreads: most edits hurt, so one has to earn its place
 DOUBLING_PP = 0.65  # what twice the frames were worth in the paper
 _DOUBLING_SD_PP = 1.0
 _ANY_LEVEL_PP = 100
@@ -21,15 +23,22 @@ class Pooled:
 
 
 def pool(held: Sequence[Collection[int]], scores: Sequence[float], n_edits: int, noise_pp: float) -> Pooled:
-    """A ridge regression of the scores on the edits that each harness holds.
+    """A Bayesian regression of the scores on the edits that each harness holds.
 
     An edit is so judged in many surroundings, and against every harness without it, where its
-    verdict is against one backbone that was chosen for its luck.
+    verdict is against one backbone that was chosen for its luck. The scores also say how large effects are.
     """
-    design = np.array([[1, *(edit in edits for edit in range(n_edits))] for edits in held], dtype=float)
-    penalty = np.diag([0, *[(noise_pp / _EFFECT_SD_PP) ** 2] * n_edits])
-    weights = np.linalg.lstsq(design.T @ design + penalty, design.T @ scores)[0]
-    return Pooled(weights[1:], _with_own_share(design @ weights, scores))
+    design = np.array([[edit in edits for edit in range(n_edits)] for edits in held], dtype=float)
+    design, level = design - design.mean(axis=0), np.mean(scores)
+    effects, fits = [], []
+    for sd in _EFFECT_SDS_PP:
+        surprise = np.asarray(scores) - level - _MEAN_EFFECT * sd * design.sum(axis=1)
+        covariance = sd**2 * design @ design.T + noise_pp**2 * np.eye(len(design))
+        weights = np.linalg.solve(covariance, surprise)
+        effects.append(_MEAN_EFFECT * sd + sd**2 * design.T @ weights)
+        fits.append(-(surprise @ weights + np.linalg.slogdet(covariance).logabsdet) / 2)
+    mean = np.average(effects, axis=0, weights=softmax(fits))
+    return Pooled(mean, _with_own_share(level + design @ mean, scores))
 
 
 def along_frames(frames: Sequence[float], scores: Sequence[float], noise_pp: float) -> Array:

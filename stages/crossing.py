@@ -1,7 +1,7 @@
 """A cycle of MERGE: many edits of one backbone, then crosses of the best, which tell gain from luck."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from stages.protocols import Brief
 from stages.records import Candidate, Proposal, ranked
 from stages.slots import Slot
 
+_HEAT = 10  # crosses at a time, since they may cost more than their edits did
 _DRAWS = 4  # for each cross that is wanted, since a draw may repeat another or not merge
 
 Cross = tuple[int, ...]  # edits, by their rank
@@ -32,9 +33,12 @@ def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
     crossing = _Crossing(search, backbone, edits)
     rng = random.Random(f"{search.settings.seed} {len(search.evolved)}")
     orders = (rng.sample(range(len(edits)), len(edits)) for _ in range(_DRAWS * n_crosses))
-    crossing.score(([edit for edit in order if rng.random() < 0.5] for order in orders), n_crosses - 1)
+    halves = ([edit for edit in order if rng.random() < 0.5] for order in orders)
+    for start in range(1, n_crosses, _HEAT):
+        crossing.score(halves, min(_HEAT, n_crosses - start))
     effects = crossing.pooled().effects
-    crossing.score([[int(edit) for edit in (-effects).argsort() if effects[edit] > 0]], 1)
+    helpful = [int(edit) for edit in (-effects).argsort() if effects[edit] > 0]
+    crossing.score(iter([helpful]), 1)
     return list(crossing.scored.values())[crossing.pooled().scores.argmax()]
 
 
@@ -51,12 +55,12 @@ class _Crossing:
             if merge(backbone.proposal.source, [edits[edit].proposal.source for edit in pair]) is None
         }
 
-    def score(self, wishes: Iterable[Sequence[int]], most: int) -> None:
+    def score(self, wishes: Iterator[Sequence[int]], most: int) -> None:
         """Build and score the first new crosses. Of two edits that collide, a wish keeps the earlier."""
         proposals: dict[Cross, Proposal] = {}
-        for wish in wishes:
-            if len(proposals) + 1 > min(most, self._search.room()):
-                break
+        while (
+            len(proposals) + 1 <= min(most, self._search.room()) and (wish := next(wishes, None)) is not None
+        ):
             kept: list[int] = []
             for edit in wish:
                 if all({edit, other} not in self._collisions for other in kept):
