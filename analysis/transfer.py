@@ -2,23 +2,35 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import hypot, log, sqrt
 
 import numpy as np
 
 from analysis.intervals import Array, Interval, around, video_codes, video_freedom
 from analysis.verdicts import Scores, mean_stderr
 
-_CLEAR_Z = 3  # standard errors; a broken candidate counts as no further out than this
+_CLEAR_Z = 4  # standard errors; a broken candidate counts as no further out than this
 _BROKEN_PP = 10
-_FIT = 1.05  # a proposer's fit to the questions looks like signal, so the measured share is raised
-_DOUBT = 0.6  # the error of the luck, over gain × share × (1 − share); set on the yardstick's tuning worlds
+# The next three were set on the yardstick's tuning worlds.
+_FIT = 1.15  # a proposer's fit to the questions looks like signal, so the measured share is raised
+_CLIMB = 1.2  # a search builds on its lucky candidates, and so gathers more luck than one choice does
+_DOUBT = 0.5  # the error of the luck, in standard errors of the leader's gain
 
 
 @dataclass(frozen=True)
 class Forecast:
     estimate: float
     interval: Interval  # 90%
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How a search came by its champion."""
+
+    leader: Scores  # the champion before its frames were scaled, or else the champion
+    seeds: Sequence[Scores]
+    n_candidates: int  # the seeds included
+    noise_share: float
 
 
 def noise_share(broods: Iterable[Array], videos: Sequence[Hashable]) -> float:
@@ -38,34 +50,49 @@ def noise_share(broods: Iterable[Array], videos: Sequence[Hashable]) -> float:
 
 
 def forecast(
-    champion: Scores,
-    leader: Scores,
-    seeds: Sequence[Scores],
-    share: float,
-    videos: Sequence[Hashable],
-    n_held_out: int,
+    champion: Scores, selection: Selection, videos: Sequence[Hashable], n_held_out: int
 ) -> Forecast | None:
     """The champion's validation score less its luck. None if there is only one video.
 
-    The leader is the champion before its frames were scaled, or else the champion. Of its gain over the
-    seeds, which nothing selected, the noise share is luck (Kelley's formula), and the champion inherits
+    Part of the leader's gain over the seeds, which nothing selected, is luck, and the champion inherits
     that as far as it answers alike. The rest of its gain was selected once, and shrinks as James and
     Stein's estimate does. The width counts the sampling error of both splits and the doubt about the luck.
     """
     if len(set(videos)) < 2:
         return None
-    floor = _floor(np.asarray(seeds, dtype=float), videos)
-    ours, theirs = np.asarray(champion) - floor, np.asarray(leader) - floor
+    scores, floor = (
+        np.asarray(champion, dtype=float),
+        _floor(np.asarray(selection.seeds, dtype=float), videos),
+    )
+    ours, theirs = scores - floor, np.asarray(selection.leader) - floor
     likeness = float(np.cov(ours, theirs, bias=True)[0, 1] / theirs.var()) if theirs.var() > 1e-12 else 1
-    inherited = 100 * max(min(likeness, 1) * float(theirs.mean()), 0)
-    rest, noise = 100 * float(ours.mean()) - inherited, mean_stderr(ours - theirs, videos)
-    luck = share * inherited + (min(rest, noise**2 / rest) if rest > 0 else 0)
+    likeness = min(max(likeness, 0), 1)
+    gain, gain_stderr = max(100 * float(theirs.mean()), 0), mean_stderr(theirs, videos)
+    rest, noise = 100 * float(ours.mean()) - likeness * gain, mean_stderr(ours - theirs, videos)
+    luck = likeness * _luck(gain, gain_stderr, selection) + (min(rest, noise**2 / rest) if rest > 0 else 0)
 
-    estimate = 100 * float(np.mean(champion)) - luck
-    sampling = mean_stderr(champion, videos) * sqrt(1 + len(champion) / n_held_out)
-    stderr = hypot(sampling, _DOUBT * inherited * share * (1 - share))
-    low, high = around(estimate, stderr, video_freedom(videos), 0.9)
+    estimate = max(100 * float(scores.mean()) - luck, 0)
+    sampling = _stderr_at(estimate, scores, videos) * sqrt(1 + len(scores) / n_held_out)
+    low, high = around(estimate, hypot(sampling, _DOUBT * gain_stderr), video_freedom(videos), 0.9)
     return Forecast(estimate, (max(low, 0.0), min(high, 100.0)))
+
+
+def _luck(gain_pp: float, stderr_pp: float, selection: Selection) -> float:
+    """Two estimates of the luck in a selected gain, weighted by the noise share.
+
+    Kelley's, the noise share of the gain, is exact where all is noise, but grows with a gain that is real.
+    The other is the noise in the best of so many normal draws, whatever they gained.
+    """
+    share = selection.noise_share
+    of_the_best = _CLIMB * stderr_pp * sqrt(2 * log(selection.n_candidates) * share)
+    return share * (share * gain_pp) + (1 - share) * min(of_the_best, gain_pp)
+
+
+def _stderr_at(estimate: float, scores: Array, videos: Sequence[Hashable]) -> float:
+    """Of the mean, were the lucky answers wrong: a score near 100 understates the spread."""
+    kept = estimate / (100 * scores.mean()) if estimate else 0
+    added = kept * (scores**2).mean() - (estimate / 100) ** 2 - scores.var()
+    return hypot(mean_stderr(scores, videos), 100 * sqrt(max(added, 0) / len(scores)))
 
 
 def _floor(seeds: Array, videos: Sequence[Hashable]) -> Array:

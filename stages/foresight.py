@@ -6,7 +6,7 @@ from math import nan
 import numpy as np
 
 from analysis.intervals import Array
-from analysis.transfer import Forecast, forecast, noise_share
+from analysis.transfer import Forecast, Selection, forecast, noise_share
 from stages.loop import Search
 from stages.records import Candidate, ranked
 
@@ -26,5 +26,5 @@ def foresee(search: Search, champion: Candidate, n_held_out: int) -> Forecast | 
     leader = champion
     while leader.stage == "scale":
         leader = everyone[str(leader.proposal.parent)]
-    seeds = list(map(row, ranked(search.seeds)))
-    return forecast(row(champion), row(leader), seeds, share, order.videos, n_held_out)
+    selection = Selection(row(leader), list(map(row, ranked(search.seeds))), len(everyone), share)
+    return forecast(row(champion), selection, order.videos, n_held_out)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from analysis.lattice import cells_of, factorial_contrast, interaction
 from analysis.race import axis_effect, n_survivors, probe_survivors
-from analysis.transfer import forecast, noise_share
+from analysis.transfer import Selection, forecast, noise_share
 from analysis.verdicts import paired_gain, power, score_interval, verdict
 from analysis.warmup import Observation, Rung, warm_report
 
@@ -103,7 +103,9 @@ def test_the_forecast_takes_away_a_winner_s_luck():
     for _ in range(60):
         scores = 1.0 * (rng.random((30, 120)) < 0.5)  # no harness is better than another
         winner = scores[scores.mean(axis=1).argmax()]
-        foreseen = forecast(winner, winner, scores[:6], noise_share([scores], videos), videos, 240)
+        foreseen = forecast(
+            winner, Selection(winner, scores[:6], 30, noise_share([scores], videos)), videos, 240
+        )
         low, high = foreseen.interval
         covered += low <= 100 * rng.binomial(240, 0.5) / 240 <= high
         centres.append(foreseen.estimate)
@@ -116,19 +118,49 @@ def test_the_forecast_keeps_a_real_gain_and_ignores_a_broken_seed():
     brood = 1.0 * (rng.random((30, 1200)) < np.linspace(0.3, 0.8, 30)[:, None])
     brood[:10, 300:] = np.nan  # stopped
     share, seed = noise_share([brood], videos), 1.0 * (rng.random(1200) < 0.6)
-    foreseen = forecast(brood[-1], brood[-1], [seed], share, videos, 1200)
+    foreseen = forecast(brood[-1], Selection(brood[-1], [seed], 30, share), videos, 1200)
     assert foreseen.interval[0] < 80 < foreseen.interval[1]
-    assert forecast(brood[-1], brood[-1], [seed, np.zeros(1200)], share, videos, 1200) == foreseen
+    assert (
+        forecast(brood[-1], Selection(brood[-1], [seed, np.zeros(1200)], 30, share), videos, 1200) == foreseen
+    )
 
 
 def test_a_gain_from_scaling_is_not_taken_for_the_leader_s_luck():
     rng, videos = np.random.default_rng(0), np.repeat(range(400), 3)
     seed = 1.0 * (rng.random(1200) < 0.5)
     champion = np.maximum(seed, rng.random(1200) < 0.3)
-    assert forecast(champion, champion, [seed], 1, videos, 600).estimate == pytest.approx(100 * seed.mean())
-    scaled = forecast(champion, seed, [seed], 1, videos, 600)
+    assert forecast(champion, Selection(champion, [seed], 30, 1), videos, 600).estimate == pytest.approx(
+        100 * seed.mean()
+    )
+    scaled = forecast(champion, Selection(seed, [seed], 30, 1), videos, 600)
     assert scaled.estimate == pytest.approx(100 * champion.mean(), abs=0.2)
-    assert forecast(champion, seed, [seed], 1, ["one"] * 1200, 600) is None
+    assert forecast(champion, Selection(seed, [seed], 30, 1), ["one"] * 1200, 600) is None
+
+
+def test_a_very_large_gain_is_not_mostly_luck():
+    rng, videos = np.random.default_rng(0), range(1200)
+    seed = 1.0 * (rng.random(1200) < 0.4)
+    champion = np.maximum(seed, rng.random(1200) < 0.7)  # 42 points more, with a standard error of 1.4
+    foreseen = forecast(champion, Selection(champion, [seed], 150, 0.3), videos, 1200)
+    assert 100 * champion.mean() - foreseen.estimate == pytest.approx(0.09 * 42 + 0.7 * 2.96, abs=0.3)
+
+
+def test_a_lucky_perfect_score_does_not_narrow_the_forecast():
+    perfect, seed = np.ones(100), np.tile([0.0, 1.0], 50)
+    low, high = forecast(perfect, Selection(perfect, [seed], 150, 1), range(100), 100).interval
+    assert (low + high) / 2 == pytest.approx(50)
+    assert high - low > 2 * 1.64 * 100 * (2 * 0.25 / 100) ** 0.5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_forecast_is_a_score_and_never_above_validation(seed):
+    rng = np.random.default_rng(seed)
+    champion, leader, *seeds = (rng.random((4, 12)) < rng.choice([0, 0.1, 0.5, 1], (4, 1))) * rng.choice(
+        [1, 0.6]
+    )
+    foreseen = forecast(champion, Selection(leader, seeds, 4, rng.random()), np.repeat(range(4), 3), 12)
+    assert 0 <= foreseen.interval[0] <= foreseen.estimate <= 100 * champion.mean() + 1e-9
+    assert foreseen.estimate <= foreseen.interval[1] <= 100
 
 
 def test_the_warm_up_report_by_hand():

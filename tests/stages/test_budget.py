@@ -1,12 +1,14 @@
 """Caps, cycles and SCALE, through the real stages on the simulated world."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import optuna
 import pytest
 
 from analysis.pooling import along_frames, pool
+from harness.usage import Usage
 from stages.loop import Search
 from stages.records import Proposal, ranked
 from stages.search import run_search
@@ -22,8 +24,8 @@ SEED_FRAMES = 216 * QUESTIONS
 PAPER = {"stop_alpha": None, "opening": None, "cycle": None, "scale": 0}
 
 
-def run(proposer=None, kind=None, **settings):
-    evaluator = Evaluator(World(kind or Kind(questions=QUESTIONS), 0))
+def run(proposer=None, kind=None, evaluator=Evaluator, **settings):
+    evaluator = evaluator(World(kind or Kind(questions=QUESTIONS), 0))
     proposer = proposer or Proposer(0, "blindfolded")
     costs = {"tokens": lambda: 1000 * proposer.proposals, "seconds": lambda: 360 * proposer.proposals}
     search = Search(proposer, evaluator, Ledger(), SearchSettings(**settings), **costs)
@@ -138,10 +140,35 @@ def test_pooling_tells_a_true_edit_from_a_lucky_one():
     held = [(), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
     scores = [60, 62, 63, 60, 61, 62, 59, 61]  # the first adds 2; the second takes 1, but was lucky alone
     pooled = pool(held, scores, 3, noise_pp=1)
-    assert pooled.effects[0] > 0.4
+    assert 0 < pooled.effects[0] < 1  # its plain contrast is 1
     assert pooled.effects[0] > pooled.effects[1]
     assert 0 in held[pooled.scores.argmax()]
-    assert pool(held[:2], [60, 63], 1, noise_pp=1).effects == pytest.approx([1])  # 3 × ½ / (½ + 1)
+
+
+def test_pooling_keeps_large_effects_among_few_questions_and_asks_more_of_small_ones():
+    held = [tuple(np.flatnonzero(row)) for row in np.random.default_rng(0).random((30, 4)) < 0.5]
+    effects = np.array([15, -20, 10, 0])
+    pooled = pool(held, [50 + effects[list(edits)].sum() for edits in held], 4, noise_pp=6)
+    assert pooled.effects == pytest.approx(effects, abs=1)
+    assert (pool(held, [50] * 30, 4, noise_pp=1).effects < 0).all()
+
+
+def test_costly_crosses_leave_frames_for_scale(monkeypatch):
+    crosses = set()
+
+    def noted(name, source, *rest):
+        crosses.add(source)
+        return Proposal(name, source, *rest)
+
+    class Costly(Evaluator):
+        def ask(self, source, question_ids):
+            part, usage = super().ask(source, question_ids), Usage(frames=100)
+            return replace(part, usages=dict.fromkeys(part.usages, usage)) if source in crosses else part
+
+    monkeypatch.setattr("stages.crossing.Proposal", noted)
+    search, _ = run(evaluator=Costly, total_frames=4000 * QUESTIONS, candidates=1000)
+    assert len(crosses) >= 10
+    assert stages_of(search)["scale"] >= 3
 
 
 def test_smoothing_along_frames_trusts_the_scores_as_far_as_their_noise_allows():
