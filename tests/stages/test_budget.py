@@ -168,7 +168,7 @@ def test_costly_crosses_leave_frames_for_scale(monkeypatch):
     monkeypatch.setattr("stages.crossing.Proposal", noted)
     search, _ = run(evaluator=Costly, total_frames=4000 * QUESTIONS, candidates=1000)
     assert len(crosses) >= 10
-    assert stages_of(search)["scale"] >= 3
+    assert sum(c.usage.frames for c in ranked(search.evolved) if c.stage == "scale") > 400
 
 
 def test_smoothing_along_frames_trusts_the_scores_as_far_as_their_noise_allows():
