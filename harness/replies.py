@@ -22,9 +22,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from string import ascii_uppercase
 
-__all__ = ["NEW_QUESTION", "THOUGHT", "read_choice"]
+from harness.asides import NEW_QUESTION, THOUGHT
 
-THOUGHT = r"\A.*</think(?:ing)?>|<think(?:ing)?>.*"
+__all__ = ["read_choice"]
 
 # Every repeat below is bounded or cannot be rescanned, which keeps time linear in the reply.
 _CLEANUPS = [
@@ -39,7 +39,6 @@ _CLEANUPS = [
         (r" ?\n\s*(?:[-•>] )?", "\n"),
     ]
 ]
-NEW_QUESTION = re.compile(r"(?:\n|(?<=\.) )(?:(?:next )?question|q|user|human) ?\d{0,3}:", re.I)
 
 # Not \w, because Chinese, Japanese and Korean put no space around a letter.
 _ALNUM = "[0-9A-Za-zÀ-ӿ]"

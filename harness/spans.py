@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from harness.asides import without_asides
+
 Span = tuple[float, float]
 
 _NUMBER = r"\d{1,6}(?:\.\d{1,20})?"
@@ -16,7 +18,6 @@ _LONE_TIME = re.compile(rf"(?<![\w.:]){_TIME}")
 _MINUTES = re.compile(
     rf"(?<![\d.])({_NUMBER}) ?min(?:ute)?s?\b(?:(?:,| and)? ({_NUMBER}) ?s(?:ec(?:ond)?s?)?\b)?"
 )
-_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _CUE = re.compile(r"answer", re.IGNORECASE)
 
 
@@ -26,7 +27,7 @@ def read_span(reply: str, duration_s: float) -> Span | None:
     That is the first linked pair of times after the last "answer" that has one, or else the reply's
     only two times. A time is in seconds, in minutes and seconds, or [h:]m:s.
     """
-    text = _MINUTES.sub(lambda m: f"{60 * float(m[1]) + float(m[2] or 0):f}", _THOUGHT.sub(" ", reply))
+    text = _MINUTES.sub(lambda m: f"{60 * float(m[1]) + float(m[2] or 0):f}", without_asides(reply))
     pair = next(filter(None, map(_PAIR.search, reversed(_CUE.split(text)))), None)
     times = pair.groups() if pair else _LONE_TIME.findall(text)
     if len(times) != 2:
