@@ -21,8 +21,9 @@ __all__ = ["decode", "require", "scan"]
 _TS_PACKETS = (188, 192)  # bytes, in .ts and in .m2ts
 _PROBES = 4
 _PROBE_SIZE = (48, 48)
-# Standard deviations of the difference between two pictures, in grey levels of 255.
+# Distances between two pictures, in grey levels of 255.
 _SAME_PICTURE = 8  # what the two libraries' scalers and colour conversions stay within
+_ROUNDING = 0.5  # what they can add even to one flat colour
 _TIE = 0.25  # a neighbouring frame that is closer by less looks the same
 
 
@@ -33,7 +34,7 @@ def require() -> Any:
     except (ImportError, OSError) as error:
         raise InputError(
             f"video.decoder: decord cannot be imported ({error}). "
-            "Run `pip install 'vh-toolkit[decord]'`, or set video.decoder to pyav."
+            "Run `pip install decord==0.6.0`, or set video.decoder to pyav."
         ) from error
     return decord
 
@@ -77,10 +78,14 @@ def _probe(path: Path, index: VideoIndex) -> None:
     size = (index.width, index.height)
     truth = dict(zip(needed, map(_grey, pyav.decode(path, index, needed, size)), strict=True))
     for frame, given in zip(probes, map(_grey, decode(path, index, probes, size)), strict=True):
-        # The spread of the differences leaves out that decord's frames differ in brightness by about a level.
-        errors = {near: (given - truth[near]).std() for near in around[frame]}
+        errors = {near: _distance(given - truth[near]) for near in around[frame]}
         if errors[frame] > min(_SAME_PICTURE, min(errors.values()) + _TIE):
             raise _refusal(f"decord gives another picture for frame {frame}")
+
+
+def _distance(differences: Any) -> float:
+    """Their spread, and any change of brightness that is more than the libraries' own."""
+    return float(max(differences.std(), _ROUNDING) + max(abs(differences.mean()) - _SAME_PICTURE, 0))
 
 
 def _grey(image: Image.Image) -> Any:

@@ -12,6 +12,7 @@ from harness.errors import InputError, VideoError
 from harness.video import decord, pyav
 from harness.video.clip import VideoLibrary
 from tests.harness.videos import HEVC, SHARED, copy, wipe, write
+from tests.support import write_video
 
 needs_decord = pytest.mark.skipif(not importlib.util.find_spec("decord"), reason="the decord extra is absent")
 
@@ -89,13 +90,20 @@ def test_real_files_give_the_right_frames_or_are_refused(shared_data, name):
 
 
 @needs_decord
-def test_a_frame_that_is_one_off_is_noticed(tmp_path, monkeypatch):
+def test_flat_colours_are_accepted(tmp_path):
+    path = write_video(tmp_path / "a.mp4", ["grey"] * 23 + ["red"])
+    assert len(decord.scan(path).times_s) == 24
+
+
+@needs_decord
+@pytest.mark.parametrize("make", [healthy, lambda path: write_video(path, ["grey"] * 23 + ["yellow"])])
+def test_a_frame_that_is_one_off_is_noticed(tmp_path, monkeypatch, make):
     decode = decord.decode
     monkeypatch.setattr(
         decord, "decode", lambda path, index, frames, size: decode(path, index, [n - 1 for n in frames], size)
     )
     with pytest.raises(VideoError, match="another picture"):
-        decord.scan(healthy(tmp_path / "a.mp4"))
+        decord.scan(make(tmp_path / "a.mp4"))
 
 
 @needs_decord
@@ -122,7 +130,7 @@ def test_each_decoder_has_its_own_cache_entries(tmp_path):
         VideoLibrary(store, "decord").open(stream)
 
 
-def test_without_the_library_the_error_names_the_extra(monkeypatch):
+def test_without_the_library_the_error_names_the_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "decord", None)
-    with pytest.raises(InputError, match=r"vh-toolkit\[decord\]"):
+    with pytest.raises(InputError, match="pip install decord"):
         VideoLibrary(Store(), "decord")
