@@ -12,10 +12,10 @@ from cachetools import LRUCache, cachedmethod
 from numpy.typing import NDArray
 
 from harness.cache import Store, content_key
-from harness.errors import VideoError
+from harness.errors import UndecodableError, VideoError
 from harness.settings import Decoder
 from harness.video import decord, pyav
-from harness.video.decoding import jpegs
+from harness.video.decoding import jpegs, jpegs_alone
 from harness.video.file import REPLACED, Stamp, Video, digest_of, steadily, unchanged
 from harness.video.index import VideoIndex
 from harness.video.picture import JPEG_QUALITY, Picture, fit
@@ -71,9 +71,12 @@ class Clip:
         distinct = sorted(set(wanted))
         size = fit(self._video.index.width, self._video.index.height, max_pixels)
         stem = content_key(self._video.digest, self._video.decoder, size, JPEG_QUALITY)
-        blobs = self._store.map(
-            distinct, lambda frame: f"{stem}/{frame}", lambda new: jpegs(self._video, new, size)
-        )
+        try:
+            blobs = self._store.map(
+                distinct, lambda frame: f"{stem}/{frame}", lambda new: jpegs(self._video, new, size)
+            )
+        except UndecodableError:  # the frame at fault may be another question's, decoded along with these
+            blobs = jpegs_alone(self._video, distinct, size)
         pictures = dict(zip(distinct, map(Picture, blobs), strict=True))
         return [pictures[frame] for frame in wanted]
 

@@ -26,10 +26,16 @@ _STRETCHES = 16  # for one opening of the file, at most
 
 def jpegs(video: Video, frames: Sequence[int], size: Size) -> Iterator[bytes]:
     """The frames, which ascend, at this size. Raises VideoError."""
-    futures = _decoders(os.getpid()).ask(video, frames, size)
+    return (future.result() for future in _decoders(os.getpid()).ask(video, frames, size))
+
+
+def jpegs_alone(video: Video, frames: Sequence[int], size: Size) -> list[bytes]:
+    """The same, decoded on this thread and with no other frame."""
+    decode = decord.decode if video.decoder == "decord" else pyav.decode
     try:
-        for future in futures:
-            yield future.result()
+        return video.read(
+            lambda: [Picture.of(image).jpeg for image in decode(video.path, video.index, frames, size)]
+        )
     except VideoError as error:
         raise type(error)(f"{video.path}: {error}") from error
 
@@ -55,17 +61,14 @@ class _Decoders:
         if not (wanted := self._take(video, size)):
             return
         frames = sorted(wanted)
-        decode = decord.decode if video.decoder == "decord" else pyav.decode
         try:
-            pictures = video.read(
-                lambda: list(map(Picture.of, decode(video.path, video.index, frames, size)))
-            )
+            blobs = jpegs_alone(video, frames, size)
         except Exception as error:
             for future in wanted.values():
                 future.set_exception(error)
         else:
-            for frame, picture in zip(frames, pictures, strict=True):
-                wanted[frame].set_result(picture.jpeg)
+            for frame, blob in zip(frames, blobs, strict=True):
+                wanted[frame].set_result(blob)
 
     def _take(self, video: Video, size: Size) -> _Wanted:
         """One thread's share of the stretches that have waited longest."""

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from harness.cache import DiskStore, Store
-from harness.errors import VideoError
+from harness.errors import UndecodableError, VideoError
 from harness.runtime import Runtime, Task
 from harness.settings import RuntimeSettings
 from harness.video import clip, decoding, file, pyav
@@ -124,6 +125,26 @@ def test_a_replacement_of_the_same_size_and_time_is_read_anew(store, swap, monke
     for name in ("red", "green", "red", "blue"):
         path = swap(name)
         assert colour(library.clip(path)) == colour(VideoLibrary(store).clip(path)) == name
+
+
+def test_a_frame_is_not_refused_for_one_that_was_decoded_along_with_it(tmp_path, store, monkeypatch):
+    opened = VideoLibrary(store).clip(write_video(tmp_path / "a.mp4", ["red"] * 4))
+    decode, begun = pyav.decode, threading.Event()
+
+    def fails_on_the_last(path, index, frames, size):
+        if 3 in frames:
+            begun.set()
+            time.sleep(0.2)  # while the other call joins this one
+            raise UndecodableError("Frame 3 cannot be decoded.")
+        return decode(path, index, frames, size)
+
+    monkeypatch.setattr(pyav, "decode", fails_on_the_last)
+    with ThreadPoolExecutor(1) as pool:
+        guilty = pool.submit(opened.pictures, [0, 3], PIXELS)
+        begun.wait()
+        assert colour_at(*opened.pictures([0], PIXELS)) == "red"
+        with pytest.raises(UndecodableError, match=r"a\.mp4: Frame 3"):
+            guilty.result()
 
 
 def test_a_replacement_under_an_open_clip_is_not_cached_as_the_old_video(store, swap):
