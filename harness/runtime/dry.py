@@ -21,9 +21,9 @@ from harness.sandbox.wire import encode
 from harness.settings import HarnessSettings
 from harness.usage import Usage
 from harness.video.clip import Clip, Vectors, Video
+from harness.video.index import VideoIndex
 from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
-from harness.video.pyav import VideoIndex
 
 _SECONDS = 300
 _SHOT_S = 5

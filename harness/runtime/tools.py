@@ -98,7 +98,7 @@ class ToolSession(Callee):
     def shots(self, threshold: float) -> list[list[int]]:
         pool = self.pool_indices()
         shots: list[list[int]] = []
-        for frame, change in zip(pool, self.motion(pool), strict=False):
+        for frame, change in zip(pool, self._motion(pool), strict=False):
             if not shots or change > threshold:
                 shots.append([])
             shots[-1].append(frame)
@@ -106,13 +106,17 @@ class ToolSession(Callee):
 
     @primitive
     def motion(self, frames: Indices) -> list[float]:
-        small = self._thumbnails(frames)
-        return [] if small is None else [0.0, *pixels.change(small[:-1], small[1:])]
+        return self._motion(frames)
 
     @primitive
     def similarity(self, frame: int, others: Indices) -> list[float]:
         small = self._thumbnails([*others, frame])
         return [] if small is None else [1 - change for change in pixels.change(small[-1], small[:-1])]
+
+    def _motion(self, frames: list[int]) -> list[float]:
+        """Unchecked, since the pool may be longer than a list that a harness may pass."""
+        small = self._thumbnails(frames)
+        return [] if small is None else [0.0, *pixels.change(small[:-1], small[1:])]
 
     def _match(self, query: str) -> dict[int, float]:
         if not self._spend_tool_call():

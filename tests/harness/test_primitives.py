@@ -7,9 +7,10 @@ from PIL import Image
 
 from harness.models.executor import Reply
 from harness.runtime import Runtime, Task
+from harness.runtime.dry import stub_session
 from harness.sandbox.host import HarnessError
 from harness.seeds import SEEDS, seed_source
-from harness.settings import RuntimeSettings
+from harness.settings import HarnessSettings, RuntimeSettings
 from harness.video import pyav
 from tests.support import COLOURS, OPTIONS, ScriptedModels, colour_at, harness, write_video
 
@@ -235,3 +236,9 @@ def test_aks_dwells_on_a_peak_and_otherwise_covers_the_clip(run, models, tmp_pat
     assert [label for label, _ in models.requests[-1].shown] == [
         f"<{frame / 2} seconds>" for frame in expected
     ]
+
+
+def test_shots_split_a_pool_that_is_longer_than_a_harness_may_pass():
+    session = stub_session(HarnessSettings())
+    session._pool = [0] * 16_384 + [299]
+    assert list(map(len, session.serve("shots", {"threshold": 0.3}))) == [16_384, 1]
