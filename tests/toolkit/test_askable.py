@@ -135,8 +135,8 @@ def test_a_video_that_is_undecodable_partway_is_dropped(project):
     whole = healthy(Path("v0.mp4"), pts=range(480)).read_bytes()
     for path in Path().glob("*.mp4"):
         path.write_bytes(whole)
-    wipe(Path("v2.mp4"), [15.8])
-    settings = {"video.decoder": "decord"}
+    wipe(Path("v2.mp4"), [9.4])  # before the frames that opening probes, from which decord reads ahead
+    settings = {"video.decoder": "decord", "harness.frames": 6}
     result = toolkit.evaluate("uniform", "config.yaml", settings, models=ScriptedModels().models)
     assert [one.id for one in result.dropped] == ["02-0", "02-1"]
     assert "cannot be decoded" in result.dropped[0].reason
