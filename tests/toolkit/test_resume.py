@@ -26,7 +26,7 @@ class StopAt(Progress):
     """Ctrl-C, once that many candidates are tracked."""
 
     def __init__(self, count):
-        self.left = count
+        self.left, self.answers = count, 0
 
     def started(self, run_id):
         self.run_id = run_id
@@ -35,6 +35,9 @@ class StopAt(Progress):
     def recorded(self, candidate):
         self.left -= 1
         self._stop()
+
+    def answered(self, done, total):
+        self.answers += 1
 
     def _stop(self):
         if self.left == 0:
@@ -68,10 +71,10 @@ class Counting:
         lines = ["ctx.ask_vlm('Look.', [0])", f"return ctx.vlm_answer(ctx.uniform_indices({self.made}))"]
         return [replace(brief.reference.proposal, source=harness(*lines), parent=brief.reference.name)]
 
-    def state_dict(self):
+    def journal_state(self):
         return {"made": self.made}
 
-    def load_state_dict(self, state):
+    def resume_from(self, state):
         self.made = state["made"]
 
 
@@ -161,7 +164,9 @@ def test_a_replay_that_leaves_the_record_stops_before_it_writes(project, monkeyp
         "/SEARCH/status: 'KILLED' != 'FAILED'",
         "/brsi/status: 'KILLED' != 'FAILED'",
     ]
-    stop(6, resume=run_id)
+    with pytest.raises(KeyboardInterrupt):
+        evolve(resume=run_id, progress=(progress := StopAt(5)))
+    assert progress.answers == 0
 
 
 def test_hours_count_only_while_the_search_runs(project, monkeypatch):

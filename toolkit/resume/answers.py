@@ -69,15 +69,15 @@ class _KeptAnswers:
 
     def _keep(self, job: Job, result: Outcome | HarnessError) -> Outcome | HarnessError:
         """Two rows that ask the same thing both get the first result, as they will in a replay."""
-        if (first := self._kept(job)) is not None:
-            return first
         # A stop may come of the failures before it, as when a server refuses most questions.
-        self._journal.keep(self._key(job), _packed(result), settled=isinstance(result, Outcome))
-        return result
+        first = self._journal.keep(
+            self._key(job), packed := _packed(result), settled=isinstance(result, Outcome)
+        )
+        return result if first == packed else _unpacked(first)
 
     def _kept(self, job: Job) -> Outcome | HarnessError | None:
         packed = self._journal.kept(self._key(job))
-        return None if packed is None else _unpacked(json.loads(packed))
+        return None if packed is None else _unpacked(packed)
 
     def _key(self, job: Job) -> str:
         task = vars(job.task) | {"video": self._videos[job.task.video]}
@@ -91,7 +91,8 @@ def _packed(result: Outcome | HarnessError) -> bytes:
     return json.dumps({"error": type(result).__name__, "kind": result.kind, "text": text}).encode()
 
 
-def _unpacked(fields: dict[str, Any]) -> Outcome | HarnessError:
+def _unpacked(packed: bytes) -> Outcome | HarnessError:
+    fields = json.loads(packed)
     if "error" in fields:
         kinds = {kind.__name__: kind for kind in HarnessError.__subclasses__()}
         return kinds.get(fields["error"], HarnessError)(fields["kind"], fields["text"])

@@ -60,7 +60,7 @@ class Place(BaseModel):
             return {key: self._moved(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._moved, value))
-        if isinstance(value, str) and Path(value).is_relative_to(self.folder):
+        if isinstance(value, str) and self.folder != Path.cwd() and Path(value).is_relative_to(self.folder):
             return str(Path.cwd() / Path(value).relative_to(self.folder))
         return value
 

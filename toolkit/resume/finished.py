@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from harness.cache import Caches
-from harness.errors import InputError
+from harness.errors import InputError, ToolkitError
 from harness.video.clip import VideoLibrary
 from toolkit.config import ConfigSource, Overrides
 from toolkit.data.dataset import load_dataset, read_questions
@@ -46,5 +46,5 @@ def _data(config: Config) -> Data | None:
         with closing(Caches(config.cache)) as caches:
             library = VideoLibrary(caches.frames, config.video.decoder)
             return Data.of(load_dataset(*read_questions(config), library, ()), library)
-    except InputError:
+    except ToolkitError:
         return None

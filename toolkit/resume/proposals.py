@@ -19,7 +19,7 @@ _EDIT: TypeAdapter[Edit | None] = TypeAdapter(Edit | None)
 
 
 class KeptProposals:
-    """A proposer that remembers earlier calls has `state_dict()`, giving JSON data, and `load_state_dict`."""
+    """One that remembers earlier calls has `journal_state()`, giving JSON data, and `resume_from(state)`."""
 
     def __init__(self, proposer: Proposer, journal: Journal) -> None:
         self._proposer = proposer
@@ -45,11 +45,11 @@ class KeptProposals:
             nonlocal was_asked
             was_asked = True
             given = form.dump_python(form.validate_python(ask()), warnings=False)
-            return given, proposer.state_dict() if hasattr(proposer, "state_dict") else None
+            return given, proposer.journal_state() if hasattr(proposer, "journal_state") else None
 
         given, state = self._journal.once(label, work)
         if state is not None and not was_asked:
-            proposer.load_state_dict(state)
+            proposer.resume_from(state)
         return form.validate_python(given)
 
 

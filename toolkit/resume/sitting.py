@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from optuna.storages import BaseStorage
 
@@ -46,7 +46,7 @@ class Opener:
     @contextmanager
     def begin(self, config: Config) -> Iterator[Sitting]:
         name, rules = uuid.uuid4().hex, config.search
-        with self._bench(config, rules.seeds or (), name) as bench:
+        with self._bench(config, rules.seeds or (), name, self.progress) as bench:
             storage, tracker = race_storage(rules.race_storage), Tracker(create=True)
             basis = Basis(
                 place=Place.of(bench.config),
@@ -69,9 +69,10 @@ class Opener:
         with closing(_journal_of(search)) as journal, self._advising(run_id), ExitStack() as stack:
             basis = Basis.model_validate(journal.noted("basis"))
             config = Place.model_validate(journal.noted("place") or basis.place).config(source, overrides)
-            # The seeds are those of the basis: `latest` and a file's content may have changed.
-            bench = replace(stack.enter_context(self._bench(config, (), journal.name)), harnesses=basis.seeds)
-            stack.callback(journal.close)
+            progress = cast(Progress, _Unhurried(self.progress, journal))
+            bench = stack.enter_context(self._bench(config, (), journal.name, progress))
+            stack.callback(journal.close)  # before the bench
+            bench = replace(bench, harnesses=basis.seeds)  # `latest`, or a file's content, may have changed
             data = Data.of(bench.dataset, bench.runtime.videos)
             models = models_of(bench, self.models, self.proposer)
             refuse([*basis.data.differences(data), *changed_models(basis.models, models)])
@@ -82,14 +83,16 @@ class Opener:
                 yield sitting
 
     @contextmanager
-    def _bench(self, config: Config, seeds: Sequence[str], journal_name: str) -> Iterator[Workbench]:
+    def _bench(
+        self, config: Config, seeds: Sequence[str], journal_name: str, progress: Progress
+    ) -> Iterator[Workbench]:
         """An endpoint's unnamed weights get the search's name, under which a cluster's caches find them."""
         executor = config.executor
         if executor.backend == "openai" and not executor.revision:
             named = executor.model_copy(update={"revision": journal_name})
             config = config.model_copy(update={"executor": named})
         is_own = self.proposer is not None
-        with open_search_bench(config, seeds, self.progress, self.models, own_proposer=is_own) as bench:
+        with open_search_bench(config, seeds, progress, self.models, own_proposer=is_own) as bench:
             yield replace(bench, config=bench.config.model_copy(update={"executor": executor}))
 
     @contextmanager
@@ -119,6 +122,21 @@ class Opener:
                 else f"To go on: vh-toolkit evolve --resume {run_id}"
             )
             raise
+
+
+class _Unhurried:
+    """Progress that hears of no replayed answer, whose speed would mislead its estimate of the time left."""
+
+    def __init__(self, progress: Progress, journal: Journal) -> None:
+        self._progress = progress
+        self._journal = journal
+
+    def answered(self, done: int, total: int) -> None:
+        if not self._journal.replaying:
+            self._progress.answered(done, total)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._progress, name)
 
 
 def _journal_of(search: Any) -> Journal:

@@ -45,6 +45,7 @@ class Journal:
         self._folder = JOURNALS.absolute() / name
         self._lock = threading.Lock()
         self._unsettled: dict[str, bytes] = {}
+        self._is_durable: bool | None = None
         self._walked = 0  # steps
         with ExitStack() as stack, self._faults():
             try:
@@ -91,12 +92,13 @@ class Journal:
 
     def keep(self, key: str, value: bytes, *, settled: bool = True) -> bytes:
         """Returns the key's first value. One that is not `settled` is kept only if a step follows it."""
+        if (first := self.kept(key)) is not None:
+            return first
         with self._writing() as database:
-            if settled:
-                database.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (key, value))
-            else:
-                self._unsettled.setdefault(key, value)
-        return self.kept(key) or value
+            if not settled:
+                return self._unsettled.setdefault(key, value)
+            is_first = database.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (key, value)).rowcount
+        return value if is_first else self.keep(key, value)
 
     def kept(self, key: str) -> bytes | None:
         row = self._row("SELECT value FROM kept WHERE key = ?", key)
@@ -149,7 +151,9 @@ class Journal:
     def _writing(self, *, durably: bool = False) -> Iterator[sqlite3.Connection]:
         """Any write outlasts the process. A durable one, with all before it, outlasts the machine too."""
         with self._lock, self._faults(), self._database as database:
-            database.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+            if durably != self._is_durable:
+                database.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+                self._is_durable = durably
             yield database
             if self.spent:
                 database.execute("REPLACE INTO notes VALUES ('spent', ?)", (json.dumps(self.spent()),))

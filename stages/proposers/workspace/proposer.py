@@ -82,11 +82,11 @@ class WorkspaceProposer:
         )
         return next(iter(outcome.accepted), None)
 
-    def state_dict(self) -> dict[str, Any]:
+    def journal_state(self) -> dict[str, Any]:
         """What it remembers between calls."""
         return {"notes": self._notes, "rounds": self._n_rounds, "has_succeeded": self._has_succeeded}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def resume_from(self, state: dict[str, Any]) -> None:
         self._notes, self._n_rounds = state["notes"], state["rounds"]
         self._has_succeeded = state["has_succeeded"]
 
