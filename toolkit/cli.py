@@ -293,7 +293,7 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     except Exception as error:
         if not isinstance(error, toolkit.ToolkitError | OSError) and not _is_a_store_s(error):
             raise
-        message = _with_notes(str(error), error)
+        message = _with_notes(_cause(error), error)
         click.echo(f"Error: {message}", err=True)
         if as_json:
             click.echo(json.dumps({"error": message}))
@@ -306,10 +306,18 @@ def _run(command: Callable[[Any], Any], as_json: bool) -> None:
         views.show(result)
 
 
+def _cause(error: BaseException) -> str:
+    """A database's own words, since those that MLflow and Optuna wrap them in can hide a full disk."""
+    root = error
+    while _is_a_store_s(root) and root.__cause__ and _is_a_store_s(root.__cause__):
+        root = root.__cause__
+    return str(error) if root is error else f"The database of MLflow or of Optuna failed: {root}"
+
+
 def _with_notes(message: str, error: BaseException) -> str:
     return "\n".join([message, *getattr(error, "__notes__", ())])
 
 
-def _is_a_store_s(error: Exception) -> bool:
+def _is_a_store_s(error: BaseException) -> bool:
     """Told by its module, since importing their exceptions would slow every start."""
     return type(error).__module__.partition(".")[0] in ("mlflow", "optuna", "sqlalchemy", "sqlite3")

@@ -18,6 +18,7 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from tests.benchmarks.rows import Row, show
+from tests.servers import wait_until
 from tests.support import write_dataset
 from tests.toolkit.stops import (
     CONCURRENCY,
@@ -54,7 +55,7 @@ def rows(kills: int = 50) -> list[Row]:
             for moment in [*sorted(whole.moment_in(phase, rng) for phase in phases), None]:
                 command, before = _start(folder), proposer.asked.copy()
                 if moment is not None:
-                    whole.kill_at(command, moment)
+                    whole.kill_at(command, moment, folder)
                 status = command.wait()
                 repeats.append((executor.asked - calls).total() - seen)
                 seen += repeats[-1]
@@ -95,7 +96,7 @@ def rows(kills: int = 50) -> list[Row]:
 
 
 class _Unbroken:
-    """Its lines of progress are the landmarks by which a moment is found again, however fast the replay."""
+    """A moment is found again from the last line of progress or phase before it, however fast the replay."""
 
     def __init__(self, folder):
         command = _start(folder)
@@ -113,16 +114,20 @@ class _Unbroken:
         place = self.phases.index(phase)
         return rng.uniform(*self._ends[place : place + 2])
 
-    def kill_at(self, command, moment):
+    def kill_at(self, command, moment, folder):
         at, mark = self._marks[bisect(self._marks, moment, key=lambda one: one[0]) - 1]
+        place = bisect(self._ends, moment) - 1
         if any(_landmark(line) == mark for line in command):
-            time.sleep(moment - at)
+            wait_until(lambda: _phases_ended(folder) >= place or not command.is_alive(), "the phase")
+            time.sleep(moment - max(at, self._ends[place]))
             command.signal(signal.SIGKILL)
 
     def phase_of(self, folder):
-        """The first that has not ended."""
-        ended = [one for path in folder.rglob("reports/spent.json") for one in json.loads(path.read_text())]
-        return self.phases[min(len(ended), len(self.phases) - 1)]
+        return self.phases[min(_phases_ended(folder), len(self.phases) - 1)]
+
+
+def _phases_ended(folder):
+    return sum(len(json.loads(path.read_text())) for path in folder.glob("mlruns/*/*/*/reports/spent.json"))
 
 
 def _start(folder):
