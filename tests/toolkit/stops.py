@@ -21,6 +21,7 @@ from harness.cache import content_key
 from tests.stages.agents import Researcher
 from tests.support import ChatServer, ScriptedModels
 from toolkit.cli import main
+from toolkit.progress import Progress
 
 CONCURRENCY = 4
 CONFIG = """
@@ -87,6 +88,28 @@ def _run(folder, arguments, output):
         os.dup2(output.fileno(), stream.fileno())
     with patch("harness.runtime.services._retriever", lambda *_: ScriptedModels()):
         main(arguments)
+
+
+class StopAt(Progress):
+    """Ctrl-C, once that many candidates are tracked."""
+
+    def __init__(self, count):
+        self.left, self.answers = count, 0
+
+    def started(self, run_id):
+        self.run_id = run_id
+        self._stop()
+
+    def recorded(self, candidate):
+        self.left -= 1
+        self._stop()
+
+    def answered(self, done, total):
+        self.answers += 1
+
+    def _stop(self):
+        if self.left == 0:
+            raise KeyboardInterrupt
 
 
 def is_check(body):

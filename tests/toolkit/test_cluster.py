@@ -29,6 +29,7 @@ from harness.runtime import Task
 from harness.runtime.services import Models
 from tests.servers import dask_cluster, free_port, mlflow_server, postgresql, wait_until
 from tests.support import ScriptedModels, harness
+from tests.toolkit.stops import StopAt
 from toolkit.answering import Job
 from toolkit.cluster import crew, worker
 from toolkit.cluster.board import Board, Inbox
@@ -105,9 +106,10 @@ def record(result):
 def test_a_search_is_the_same_on_many_machines_though_a_worker_is_killed(
     settings, cluster, chat_server, tmp_path, monkeypatch, caplog
 ):
-    def search(**more):
-        models = Models(None, ScriptedModels(), ScriptedModels())
-        return toolkit.evolve("config.yaml", settings | more, models=models)
+    models = Models(None, ScriptedModels(), ScriptedModels())
+
+    def search(progress=None, **more):
+        return toolkit.evolve("config.yaml", settings | more, models=models, progress=progress)
 
     expected = record(search(**{"cluster.address": None}))
     halfway, once = len(chat_server.bodies) * 3 // 2, threading.Lock()
@@ -122,7 +124,11 @@ def test_a_search_is_the_same_on_many_machines_though_a_worker_is_killed(
         monkeypatch.setenv("PGPASSWORD", password)
         with mlflow_server(tmp_path / "server", f"{database}/mlflow") as url:
             monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-            result = search(**{"search.race_storage": f"{database}/optuna", "cluster.cache_dir": "cache"})
+            with pytest.raises(KeyboardInterrupt):  # in the branches
+                search(
+                    StopAt(14), **{"search.race_storage": f"{database}/optuna", "cluster.cache_dir": "cache"}
+                )
+            result = toolkit.evolve(resume="latest", models=models)
             assert record(result) == expected
             assert toolkit.analyze(result.run_id)
         studies = optuna.get_all_study_summaries(f"{database}/optuna")

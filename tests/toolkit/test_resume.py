@@ -16,32 +16,9 @@ from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.terms import Terms
 from tests.support import ScriptedModels, harness, scripted_reply, write_video
-from tests.toolkit.stops import differences, record_of
-from toolkit.progress import Progress
+from tests.toolkit.stops import StopAt, differences, record_of
 
 SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
-
-
-class StopAt(Progress):
-    """Ctrl-C, once that many candidates are tracked."""
-
-    def __init__(self, count):
-        self.left, self.answers = count, 0
-
-    def started(self, run_id):
-        self.run_id = run_id
-        self._stop()
-
-    def recorded(self, candidate):
-        self.left -= 1
-        self._stop()
-
-    def answered(self, done, total):
-        self.answers += 1
-
-    def _stop(self):
-        if self.left == 0:
-            raise KeyboardInterrupt
 
 
 def evolve(*arguments, **options):
