@@ -8,20 +8,23 @@ from statistics import fmean, median
 
 import numpy as np
 
-from analysis.verdicts import Scores, hits, verdict
+from analysis.intervals import Array
+from analysis.records import common_verdict
+from analysis.stopping import full_gains
+from analysis.verdicts import hits, verdict
 
 
 @dataclass(frozen=True)
 class Observation:
-    """One scored harness."""
+    """One harness that did not fail."""
 
     name: str
-    scores: Scores
+    scores: Array  # NaN where it was not asked
     usage: Mapping[str, float]  # only the families that it uses
     mean_frames: float
-    is_seed: bool
-    stderr_pp: float | None  # of its verdict; None for seeds and clones
-    removal_from: str | None  # its parent, if the audit found it to be a removal
+    reference: str | None = None  # what its verdict is against; None for a seed
+    removal_from: str | None = None  # its parent, if the audit found it to be a removal
+    doubt_pp: float = 0  # if it was stopped, the error of its gain as an estimate of that on all questions
 
 
 @dataclass(frozen=True)
@@ -52,21 +55,28 @@ class WarmReport:
     median_stderr_pp: float | None
 
 
-def filled_in(stopped: Observation, reference: Scores, gain_pp: float) -> Observation:
-    """A stopped harness, whose gaps are NaN: its reference's scores fill them, and all shift to its gain."""
-    gaps = np.isnan(stopped.scores)
-    scores = np.where(gaps, reference, stopped.scores)
-    # Kept small enough to turn no right answer into a wrong one.
-    shift = max(fmean(reference) + gain_pp / 100 - fmean(scores), -0.49)
-    stderr_pp = stopped.stderr_pp and stopped.stderr_pp * sqrt(1 - gaps.mean())
-    return replace(stopped, scores=scores + shift, stderr_pp=stderr_pp)
-
-
 def warm_report(observations: Sequence[Observation], families: Sequence[str]) -> WarmReport:
+    """Stopped candidates count too, or the report would describe only those that did well."""
+    by_name = {one.name: one for one in observations}
+    evolved = [(one, by_name[one.reference].scores) for one in observations if one.reference]
+    verdicts = [common_verdict(reference, one.scores) for one, reference in evolved]
+    gains = full_gains([seen.gain_pp for seen in verdicts], [one.doubt_pp for one, _ in evolved])
+    stderrs = []
+    for (one, reference), seen, gain_pp in zip(evolved, verdicts, gains, strict=True):
+        if (gaps := np.isnan(one.scores)).any():
+            by_name[one.name] = replace(one, scores=_filled_in(one.scores, reference, gain_pp))
+        if seen.footprint:
+            stderrs.append(seen.stderr_pp * sqrt(1 - gaps.mean()))
     frames = [one.mean_frames for one in observations]
-    stderrs = [one.stderr_pp for one in observations if one.stderr_pp is not None]
-    evidence = {family: _evidence(observations, family) for family in families}
+    evidence = {family: _evidence(list(by_name.values()), family) for family in families}
     return WarmReport(evidence, (min(frames), max(frames)), median(stderrs) if stderrs else None)
+
+
+def _filled_in(partial: Array, reference: Array, gain_pp: float) -> Array:
+    """The reference's scores fill the gaps, and all shift to the gain."""
+    scores = np.where(np.isnan(partial), reference, partial)
+    # The shift is kept small enough to turn no right answer into a wrong one.
+    return scores + max(fmean(reference) + gain_pp / 100 - fmean(scores), -0.49)
 
 
 def _evidence(observations: Sequence[Observation], family: str) -> FamilyEvidence:
@@ -79,7 +89,7 @@ def _evidence(observations: Sequence[Observation], family: str) -> FamilyEvidenc
     ]
     ladder = [
         Rung(plainer.name, richer.name, verdict(plainer.scores, richer.scores).gain_pp)
-        for plainer, richer in permutations([one for one in observations if one.is_seed], 2)
+        for plainer, richer in permutations([one for one in observations if not one.reference], 2)
         if set(plainer.usage) < set(richer.usage) and family in set(richer.usage) - set(plainer.usage)
     ]
     return FamilyEvidence(

@@ -6,6 +6,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
+
+from analysis.intervals import Array
 from analysis.ranking import best_first, front_of
 from analysis.verdicts import Verdict
 from harness.usage import Exchange, Usage
@@ -91,6 +94,11 @@ class Candidate:
     @cached_property
     def usage(self) -> Usage:
         return _mean(list(self.evaluation.usages.values()))
+
+    def scores_on(self, question_ids: Sequence[str]) -> Array:
+        """NaN where it was not asked."""
+        scores = dict(self.evaluation.scores.items())
+        return np.array([scores.get(key, np.nan) for key in question_ids])
 
     def scores_beside(self, other: "Candidate") -> list[float]:
         """Its scores on the questions that the other was asked, to pair with `other.scores`."""

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import log2
 
-import numpy as np
-
 from analysis.intervals import Array
 from analysis.stopping import Outlook, full_gains, outlook
 from stages.heat import Entry
@@ -92,7 +90,7 @@ def outlook_of(entry: Entry, rival: Candidate, order: Order, margin_pp: float = 
 
 @lru_cache(maxsize=4)
 def _in_order(candidate: Candidate, order: Order) -> Array:
-    return np.array([candidate.evaluation.scores[key] for key in order.ids])
+    return candidate.scores_on(order.ids)
 
 
 def full_verdicts(candidates: Sequence[Candidate]) -> list[float]:

@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
-from math import ceil, nan
+from math import ceil
 
-from analysis.warmup import Observation, WarmReport, filled_in, warm_report
+from analysis.warmup import Observation, WarmReport, warm_report
 from harness.usage import FAMILIES
 from stages.loop import Search
 from stages.plan import WARM_ROUND
 from stages.protocols import Brief
 from stages.records import Candidate, ranked
 from stages.slots import Slot
-from stages.stopping import full_verdicts
 
 _POOL_SIZE = 6
 _PER_PARENT = 2
@@ -50,7 +49,7 @@ def warm_up(search: Search) -> WarmResult:
     search.require_a_candidate()
     evolved = search.evolved
     pool = choose_pool(evolved, search.standing)
-    report = warm_report(_observations(archive), FAMILIES)
+    report = warm_report([_observe(c, search.order.ids) for c in archive if not c.failed], FAMILIES)
     slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
     search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})
     return WarmResult(pool, report)
@@ -90,30 +89,13 @@ def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:
     ]
 
 
-def _observations(archive: Sequence[Candidate]) -> list[Observation]:
-    """Stopped candidates count too, or the report would describe only those that did well."""
-    by_name = {candidate.name: candidate for candidate in archive if not candidate.failed}
-    evolved = [candidate for candidate in by_name.values() if candidate.verdict]
-    gains = dict(zip(evolved, full_verdicts(evolved), strict=True))
-    return [
-        _filled_in(c, by_name[str(c.reference)], gains[c]) if c.stopped else _observe(c)
-        for c in by_name.values()
-    ]
-
-
-def _filled_in(candidate: Candidate, reference: Candidate, gain_pp: float) -> Observation:
-    scores = [candidate.evaluation.scores.get(key, nan) for key in sorted(reference.evaluation.scores)]
-    return filled_in(replace(_observe(candidate), scores=scores), reference.scores, gain_pp)
-
-
-def _observe(candidate: Candidate) -> Observation:
-    verdict = candidate.verdict
+def _observe(candidate: Candidate, question_ids: Sequence[str]) -> Observation:
     return Observation(
         name=candidate.name,
-        scores=candidate.scores,
+        scores=candidate.scores_on(question_ids),
         usage=candidate.usage.families,
-        mean_frames=candidate.usage.frames,
-        is_seed=candidate.stage == "seed",
-        stderr_pp=verdict.stderr_pp if verdict and verdict.footprint else None,
+        mean_frames=candidate.frames,
+        reference=candidate.reference,
         removal_from=candidate.proposal.parent if candidate.slot == "removal" else None,
+        doubt_pp=candidate.projection.stderr_pp if candidate.projection else 0,
     )

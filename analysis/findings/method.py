@@ -1,6 +1,5 @@
 """SRSI's own decisions, recomputed: the warm-up report, the race and the lattice."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from analysis.race import AxisEffect, axis_effect
 from analysis.records import Entry, SearchRecord, answered
 from analysis.stopping import full_gains, outlook
 from analysis.verdicts import PairedGain, Verdict
-from analysis.warmup import Observation, WarmReport, filled_in, warm_report
+from analysis.warmup import Observation, WarmReport, warm_report
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,7 @@ def warm_up(search: SearchRecord) -> WarmReport:
     if not (warmed := _members(search, "warm")):
         raise MissingError(_not_reached(search, "warm-up"))
     seeds = [entry for entry in search.entries.values() if entry in search.seeds]
-    observations = [_observe(search, seed) for seed in seeds]
-    for entry, gain_pp in zip(warmed, _full_gains(search, warmed), strict=True):
-        seen, reference = _observe(search, entry), search.reference_of(entry).seen
-        observations.append(filled_in(seen, reference, gain_pp) if entry.status == "stopped" else seen)
-    return warm_report(observations, search.families)
+    return warm_report([_observe(search, entry) for entry in (*seeds, *warmed)], search.families)
 
 
 def race(search: SearchRecord) -> list[Axis]:
@@ -63,7 +58,9 @@ def race(search: SearchRecord) -> list[Axis]:
     axes = []
     for name in dict.fromkeys(str(entry.axis) for entry in members):
         credited = [entry for entry in members if entry.axis == name and not entry.off_axis]
-        verdicts = _full_gains(search, credited)
+        verdicts = full_gains(
+            [search.verdicts[e].gain_pp for e in credited], [_doubt(search, e) for e in credited]
+        )
         effect = axis_effect(verdicts, [entry.parent for entry in credited], search.seed)
         flagged = name in search.flagged_axes
         admitted = name in raced and effect.status == "admitted" and not flagged
@@ -106,18 +103,14 @@ def _members(search: SearchRecord, *stages: str) -> list[Entry]:
     return [entry for entry in search.evolved if entry.stage in stages]
 
 
-def _full_gains(search: SearchRecord, entries: Sequence[Entry]) -> list[float]:
-    """Verdicts as the stages took them, with estimates for the stopped."""
-    videos = video_codes(search.validation.videos.tolist())
-
-    def doubt(entry: Entry) -> float:
-        asked = answered(entry.seen)
-        order = np.argsort(~asked, kind="stable")
-        reference = search.reference_of(entry).seen[order]
-        return outlook(reference, entry.seen[asked], videos[order].tolist()).stderr_pp
-
-    stderrs = [doubt(entry) if entry.status == "stopped" else 0 for entry in entries]
-    return full_gains([search.verdicts[entry].gain_pp for entry in entries], stderrs)
+def _doubt(search: SearchRecord, entry: Entry) -> float:
+    """The error of a stopped candidate's gain, as the stages took it."""
+    if entry.status != "stopped":
+        return 0
+    asked = answered(entry.seen)
+    order = np.argsort(~asked, kind="stable")
+    videos = video_codes(search.validation.videos.tolist())[order]
+    return outlook(search.reference_of(entry).seen[order], entry.seen[asked], videos.tolist()).stderr_pp
 
 
 def _not_reached(search: SearchRecord, part: str) -> str:
@@ -127,13 +120,12 @@ def _not_reached(search: SearchRecord, part: str) -> str:
 
 
 def _observe(search: SearchRecord, entry: Entry) -> Observation:
-    verdict = search.verdicts.get(entry)
     return Observation(
         name=entry.name,
         scores=entry.seen,
         usage=entry.families,
         mean_frames=entry.frames,
-        is_seed=entry.stage == "seed",
-        stderr_pp=verdict.stderr_pp if verdict and verdict.footprint else None,
+        reference=search.reference_of(entry).name if entry.reference else None,
         removal_from=search.entries[str(entry.parent)].name if entry.slot == "removal" else None,
+        doubt_pp=_doubt(search, entry),
     )

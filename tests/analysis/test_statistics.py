@@ -166,10 +166,10 @@ def test_the_forecast_is_a_score_and_never_above_validation(seed):
 def test_the_warm_up_report_by_hand():
     report = warm_report(
         [
-            Observation("plain", [1, 0, 0, 0], {}, 4, True, None, None),
-            Observation("search", [1, 1, 0, 0], {"retrieve": 4}, 4, True, None, None),
-            Observation("both", [1, 1, 1, 0], {"retrieve": 8, "roles": 1}, 12, False, 25, None),
-            Observation("less", [0, 0, 0, 0], {"roles": 1}, 8, False, 35, "both"),
+            Observation("plain", np.array([1, 0, 0, 0]), {}, 4),
+            Observation("search", np.array([1, 1, 0, 0]), {"retrieve": 4}, 4),
+            Observation("both", np.array([1, 1, 1, 0]), {"retrieve": 8, "roles": 1}, 12, "search"),
+            Observation("less", np.array([0, 0, 0, 0]), {"roles": 1}, 8, "both", "both"),
         ],
         ["retrieve", "memory"],
     )
@@ -178,4 +178,18 @@ def test_the_warm_up_report_by_hand():
     assert retrieve.ladder == [Rung("plain", "search", 25)]
     assert retrieve.dose_response == pytest.approx(0.9487, abs=1e-4)
     assert (memory.importance_pp, memory.dose_response, memory.oracle_union_gain_pp) == (None, None, None)
-    assert (report.frames_range, report.median_stderr_pp) == ((4, 12), 30)
+    assert report.frames_range == (4, 12)
+    assert report.median_stderr_pp == pytest.approx((25 + 25 * 3**0.5) / 2)
+
+
+def test_a_stopped_candidate_counts_in_the_warm_up_report_at_its_estimated_score():
+    report = warm_report(
+        [
+            Observation("best", np.array([1, 1, 1, 0]), {}, 4),
+            Observation("other", np.array([1, 1, 0, 0]), {"roles": 1}, 4),
+            Observation("stopped", np.array([0, 1, np.nan, np.nan]), {"roles": 2}, 4, "best", doubt_pp=30),
+        ],
+        ["roles"],
+    )
+    assert report.families["roles"].dose_response == pytest.approx(-1)  # 75, 50 and 75 − 50
+    assert report.median_stderr_pp == pytest.approx(50 * 0.5**0.5)

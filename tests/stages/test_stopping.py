@@ -12,7 +12,7 @@ from stages.order import Order
 from stages.records import Trace, pareto_front, ranked
 from stages.stopping import full_verdicts
 from stages.tables import TraceTable, UsageTable
-from stages.warm import _observations
+from stages.warm import _observe
 from tests.stages.sheets import Contest, backbone, child, in_threes
 
 VIDEOS = in_threes(450)
@@ -83,9 +83,9 @@ def test_a_removal_gets_its_full_score_and_the_report_counts_the_stopped():
     contest = Contest(REFERENCE, VIDEOS, retrieving)
     (removal,), (other,) = contest.run([HOPELESS], "warm"), contest.run([HOPELESS], "warm", retrieving)
     assert (removal.slot, removal.stopped, other.slot, other.stopped) == ("removal", False, "free", True)
-    *_, observed = _observations([*contest.search.seeds, *contest.search.evolved])
-    assert (observed.name, len(observed.scores)) == (other.name, 450)
-    assert fmean(observed.scores) < 0.2
+    observed = _observe(other, contest.search.order.ids)
+    assert np.isnan(observed.scores).sum() == 450 - len(other.scores)
+    assert observed.doubt_pp == other.projection.stderr_pp > 0
 
 
 def test_one_that_can_win_under_the_frame_cap_goes_on():
