@@ -7,7 +7,7 @@ from statistics import fmean
 
 from analysis.pooling import Pooled, pool
 from stages.loop import Round, Search
-from stages.merging import excess, merge, merged_tags
+from stages.merging import excess, merge, merged_tags, restructures
 from stages.protocols import Brief
 from stages.records import Candidate, Proposal, ranked
 from stages.slots import Slot
@@ -49,6 +49,9 @@ class _Crossing:
         self._backbone = backbone
         self._edits = edits
         self._sources = {candidate.proposal.source for candidate in self.scored.values()}
+        self._rewrites = {
+            n for n, edit in enumerate(edits) if restructures(backbone.proposal.source, edit.proposal.source)
+        }
         self._collisions = {
             frozenset(pair)
             for pair in combinations(range(len(edits)), 2)
@@ -56,14 +59,19 @@ class _Crossing:
         }
 
     def score(self, wishes: Iterator[Sequence[int]], most: int) -> None:
-        """Build and score the first new crosses. Of two edits that collide, a wish keeps the earlier."""
+        """Build and score the first new crosses.
+
+        A wish loses the later of two edits that collide, and any that rewrites most of the backbone.
+        """
         proposals: dict[Cross, Proposal] = {}
         while (
             len(proposals) + 1 <= min(most, self._search.room()) and (wish := next(wishes, None)) is not None
         ):
             kept: list[int] = []
             for edit in wish:
-                if all({edit, other} not in self._collisions for other in kept):
+                if edit not in self._rewrites and all(
+                    {edit, other} not in self._collisions for other in kept
+                ):
                     kept.append(edit)
             if proposal := self._build(cross := tuple(sorted(kept))):
                 proposals[cross] = proposal

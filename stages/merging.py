@@ -65,8 +65,15 @@ def _definitions(source: str) -> dict[str, str]:
     named = {}
     for statement in statements:
         match statement:
-            case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
                 named[name] = ast.dump(statement)
+            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
+                names = (
+                    node.id
+                    for node in ast.walk(target)
+                    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+                )
+                named |= dict.fromkeys(names, ast.dump(statement))
     return named
 
 

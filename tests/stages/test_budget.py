@@ -2,6 +2,8 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
+from unittest.mock import MagicMock
 
 import numpy as np
 import optuna
@@ -9,8 +11,9 @@ import pytest
 
 from analysis.pooling import along_frames, pool
 from harness.usage import Usage
+from stages.crossing import run_cycle
 from stages.loop import Search
-from stages.records import Proposal, ranked
+from stages.records import Evaluation, Proposal, ranked
 from stages.search import run_search
 from stages.settings import SearchSettings
 from tests.benchmarks.yardstick.designs import SEEDS, parse
@@ -18,6 +21,7 @@ from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
 from tests.benchmarks.yardstick.proposer import Proposer
 from tests.benchmarks.yardstick.world import World
 from tests.benchmarks.yardstick.worlds import Kind
+from tests.support import harness
 
 QUESTIONS = 120
 SEED_FRAMES = 216 * QUESTIONS
@@ -127,6 +131,29 @@ def test_crosses_that_fail_leave_the_choice_to_the_single_edits(monkeypatch):
     search, finalists = run(candidates=60)
     assert {c.failed for c in search.evolved if c.name.endswith("-cross")} == {True}
     assert finalists.champion in ranked(search.evolved)
+
+
+def test_an_edit_that_rewrites_the_backbone_costs_the_others_no_cross():
+    ids = [f"q{number:02}" for number in range(40)]
+    lines = [f"setting_{number} = 0\n" for number in range(20)]
+    base = "".join(lines) + harness("return 'A'")
+
+    def evaluate(batches):
+        right = [20 + batch.source.count("= 1\n") + 5 * ("= 2\n" in batch.source) for batch in batches]
+        scores = [{key: float(n < most) for n, key in enumerate(ids)} for most in right]
+        return [Evaluation(some, dict.fromkeys(some, Usage(frames=8))) for some in scores]
+
+    rewrite = base.replace("= 0\n", "= 2\n", 14)
+    edits = iter([rewrite, *(base.replace(line, line.replace("= 0", "= 1")) for line in lines[14:])])
+
+    def propose(brief):
+        return [Proposal("edit", source, "base") for source in islice(edits, len(brief.slots))]
+
+    parts = MagicMock(propose=propose, evaluate=evaluate, question_ids=ids, videos=ids)
+    search = Search(parts, parts, parts, SearchSettings(stop_alpha=None))
+    search.score_seeds([Proposal("base", base)])
+    run_cycle(search, search.seeds[0], 42)
+    assert (search.evolved[-1].name[4:], search.evolved[-1].proposal.source.count("= 1\n")) == ("cross", 6)
 
 
 def test_given_axes_widen_the_opening():

@@ -109,8 +109,16 @@ def test_merging_keeps_each_edit_or_reports_the_collision():
     assert merge(base, [base + "a\n", base + "b\n", "two\nthree\n"]) == "two\nthree\na\nb\n"
     assert merge(base, ["one\n2\nthree\n", "one\n2\nthree\n"]) == "one\n2\nthree\n"
     assert merge(base, ["one\n2\nthree\n", "one\nII\nthree\n"]) is None
-    assert merge(base, [f"def pick():\n    return 1\n{base}", f"{base}def pick():\n    return 2\n"]) is None
     assert added_lines(base, "one\n2\n\nthree\nfour\n") == 2
+
+
+@pytest.mark.parametrize(
+    "form", ["def x():\n    return {}\n", "class x:\n    {}\n", "x = {}\n", "x: int = {}\n", "x, _ = {}, 0\n"]
+)
+def test_edits_that_give_one_new_name_two_meanings_collide(form):
+    base = "one\ntwo\n"
+    assert merge(base, [form.format(1) + base, base + form.format(2)]) is None
+    assert merge(base, [form.format(1) + base, base + "y = 2\n"]) == form.format(1) + base + "y = 2\n"
 
 
 def test_a_cell_is_no_more_than_the_backbone_and_its_edits():
