@@ -8,7 +8,7 @@ from harness.usage import Usage
 from stages.order import Order
 from stages.protocols import Batch, Evaluator
 from stages.records import Evaluation, Proposal, Trace
-from stages.tables import ScoreTable, TraceTable, UsageTable
+from stages.tables import ScoreTable, TraceStore, TraceTable, UsageTable
 
 
 @dataclass(eq=False)
@@ -33,19 +33,20 @@ class Entry:
         self.failure = part.failure
         if part.failure is None:
             self.scores += [part.scores[key] for key in question_ids]
-            self.usages += [part.usages[key] for key in question_ids]
+            usages = [part.usages[key] for key in question_ids]
+            self.usages += usages
             self.traces += [part.traces[key] for key in question_ids if part.traces]
-            self.frames += sum([usage.frames for usage in self.usages[-len(question_ids) :]])
-            distinct = {id(usage): usage for usage in self.usages[-len(question_ids) :]}
+            self.frames += sum([usage.frames for usage in usages])
+            distinct = {id(usage): usage for usage in usages}
             self.families.update(*(usage.families for usage in distinct.values()))
 
-    def evaluation(self, order: Order) -> Evaluation:
+    def evaluation(self, order: Order, store: TraceStore) -> Evaluation:
         if self.failure is not None:
             return Evaluation(failure=self.failure)
         return Evaluation(
             ScoreTable(order.positions, self.scores),
             UsageTable(order.positions, self.usages),
-            traces=TraceTable(order.positions, self.traces) if self.traces else {},
+            traces=TraceTable(order.positions, self.traces, store) if self.traces else {},
         )
 
 

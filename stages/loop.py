@@ -21,6 +21,7 @@ from stages.records import Candidate, Projection, Proposal, ranked
 from stages.settings import SearchSettings
 from stages.slots import audit
 from stages.stopping import Look, Pruner, Referee, outlook_of
+from stages.tables import TraceStore
 
 _SCALED_COST = 8  # what a candidate of SCALE is expected to cost, in earlier ones
 
@@ -48,6 +49,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings, self.evaluator, self.tokens, self.seconds)
+        self._traces = TraceStore()
 
     @property
     def plan(self) -> Plan:
@@ -101,7 +103,7 @@ class Search:
         run_heat(entries, self.budget, self.order, FAMILIES)
         self.budget.mark(0)
         for entry in entries:
-            self.seeds.append(Candidate(entry.proposal, entry.evaluation(self.order), "seed"))
+            self.seeds.append(Candidate(entry.proposal, entry.evaluation(self.order, self._traces), "seed"))
             self.ledger.record(self.seeds[-1])
 
     def run_round(self, brief: Brief) -> list[Candidate]:
@@ -132,7 +134,7 @@ class Search:
             overlap(evaluate, meanwhile)
         else:
             evaluate()
-        candidates = [_judge(entry, brief, self.order) for entry, brief in briefs.items()]
+        candidates = [_judge(entry, brief, self.order, self._traces) for entry, brief in briefs.items()]
         for candidate in candidates:
             self.evolved.append(candidate)
             self.ledger.record(candidate)
@@ -193,12 +195,16 @@ def _rejection(proposal: Proposal, brief: Brief) -> str | None:
     return f"the leak guard rejected it: {'; '.join(problems)}" if problems else None
 
 
-def _judge(entry: Entry, brief: Brief, order: Order) -> Candidate:
+def _judge(entry: Entry, brief: Brief, order: Order, store: TraceStore) -> Candidate:
     """Add what the traces show: the verdict, the audited slot and the on-axis test."""
     axis = brief.charter.axis if brief.charter and brief.stage != "scale" else None
     reference = brief.reference
     candidate = Candidate(
-        entry.proposal, entry.evaluation(order), brief.stage, axis.name if axis else None, reference.name
+        entry.proposal,
+        entry.evaluation(order, store),
+        brief.stage,
+        axis.name if axis else None,
+        reference.name,
     )
     if candidate.failed:
         return candidate

@@ -1,5 +1,6 @@
 """Compact mappings by question id. A large search keeps a million scores, counters and traces."""
 
+import os
 import pickle
 import weakref
 import zlib
@@ -89,21 +90,31 @@ class UsageTable(_Table[Usage]):
         return Usage(*self._counters[row * len(_COUNTERS) : (row + 1) * len(_COUNTERS)])
 
 
-class TraceTable(_Table[Trace]):
-    """Compressed and, unless small, in a temporary file that lasts as long as the table."""
+class TraceStore:
+    """Compressed traces in a temporary file. A search has one, since a process may hold only so many open."""
 
-    def __init__(self, positions: Mapping[str, int], traces: list[Trace]) -> None:
+    def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._file.write(zlib.compress(pickle.dumps(traces), 1))
+
+    def add(self, traces: list[Trace]) -> range:
+        """Where they lie."""
+        start = self._file.seek(0, os.SEEK_END)
+        return range(start, start + self._file.write(zlib.compress(pickle.dumps(traces), 1)))
+
+    def read(self, place: range) -> list[Trace]:
+        self._file.seek(place.start)
+        traces: list[Trace] = pickle.loads(zlib.decompress(self._file.read(len(place))))
+        return traces
+
+
+_read = lru_cache(maxsize=4)(TraceStore.read)
+
+
+class TraceTable(_Table[Trace]):
+    def __init__(self, positions: Mapping[str, int], traces: list[Trace], store: TraceStore) -> None:
+        self._store, self._place = store, store.add(traces)
         super().__init__(positions, len(traces))
 
     def _at(self, position: int) -> Trace:
-        return _unpacked(self._file)[position]
-
-
-@lru_cache(maxsize=4)
-def _unpacked(file: "SpooledTemporaryFile[bytes]") -> list[Trace]:
-    file.seek(0)
-    traces: list[Trace] = pickle.loads(zlib.decompress(file.read()))
-    return traces
+        return _read(self._store, self._place)[position]

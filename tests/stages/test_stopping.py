@@ -1,6 +1,7 @@
 """The stopping rule, and what the stages conclude in spite of it."""
 
 from math import sqrt
+from pathlib import Path
 from statistics import NormalDist, fmean
 
 import numpy as np
@@ -11,7 +12,7 @@ from harness.usage import Exchange, Usage
 from stages.order import Order
 from stages.records import Trace, pareto_front, ranked
 from stages.stopping import full_verdicts
-from stages.tables import TraceTable, UsageTable
+from stages.tables import TraceStore, TraceTable, UsageTable
 from stages.warm import _observe
 from tests.stages.sheets import Contest, backbone, child, in_threes
 
@@ -119,6 +120,9 @@ def test_tables_give_back_what_they_were_given():
     usages = [Usage(8, 1), Usage(16, 2, memory=0.1), Usage(8, 1)]
     replies = [np.random.default_rng(0).bytes(size).hex() for size in (1, 2**19, 3)]
     traces = [Trace("Q?", ("x", "y"), "A", None, [Exchange(("<1 seconds>",), "P", one)]) for one in replies]
-    for table, values in (UsageTable(positions, usages), usages), (TraceTable(positions, traces), traces):
+    store, n_open = TraceStore(), len(list(Path("/dev/fd").iterdir()))
+    pairs = [(TraceTable(positions, some, store), some) for some in [traces, traces[::-1]] * 2]
+    assert len(list(Path("/dev/fd").iterdir())) <= n_open + 1
+    for table, values in (UsageTable(positions, usages), usages), *pairs:
         assert table == dict(zip("bac", values, strict=True))
         assert table.get("unasked") is table.get("unknown") is None
