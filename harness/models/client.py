@@ -1,7 +1,7 @@
 """The openai library's client, for calls that use more of its interface than the executor's do."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import openai
@@ -37,17 +37,23 @@ class Server(Site):
                 raise
             _complete(self.client, request)
 
-    def complete(self, request: Mapping[str, Any]) -> ChatCompletion:
-        """One that has a choice with a message. Raises one of FAULTS."""
+    def complete(self, request: Mapping[str, Any], is_done: Callable[[], bool]) -> ChatCompletion:
+        """One that has a choice with a message. Raises one of FAULTS.
+
+        `is_done` says whether the model may have nothing left to say. A second empty reply then stands.
+        """
         try:
-            return _complete(self.client, request)
+            return _complete(self.client, request, is_done)
         except _PASSING:  # among a search's thousands of calls, one series of tries is bound to fail
-            return _complete(self.client, request)
+            return _complete(self.client, request, is_done)
 
 
-def _complete(client: openai.OpenAI, request: Mapping[str, Any]) -> ChatCompletion:
+def _complete(
+    client: openai.OpenAI, request: Mapping[str, Any], is_done: Callable[[], bool] = lambda: False
+) -> ChatCompletion:
     """The library retries faults of HTTP, but no empty or garbled reply. One that stays empty stands."""
     usage, retries = CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0), client.max_retries
+    was_empty = False
     while True:
         try:
             completion: ChatCompletion = client.chat.completions.create(**request)
@@ -64,9 +70,11 @@ def _complete(client: openai.OpenAI, request: Mapping[str, Any]) -> ChatCompleti
                 or choice.message.tool_calls
                 or choice.finish_reason == "length"
                 or not retries
+                or (was_empty and is_done())
             ):
                 completion.usage = usage
                 return completion
+            was_empty = True
         retries -= 1
 
 

@@ -49,17 +49,17 @@ class LlmAgent:
     def work(self, workspace: Workspace, brief: str) -> None:
         conversation = Conversation(brief, self._settings.context_chars)
         try:
-            self._converse(conversation, Toolbox(workspace))
+            self._converse(conversation, workspace)
         finally:
             self._journal.transcribe("llm", self._without_key(conversation.transcript))
 
     def close(self) -> None:
         self._server.client.close()
 
-    def _converse(self, conversation: Conversation, toolbox: Toolbox) -> None:
-        cut_offs = 0
+    def _converse(self, conversation: Conversation, workspace: Workspace) -> None:
+        toolbox, cut_offs = Toolbox(workspace), 0
         for turns_left in reversed(range(self._settings.turns)):
-            reply, is_cut_off = self._journal.once("turn", lambda: self._ask(conversation))
+            reply, is_cut_off = self._journal.once("turn", lambda: self._ask(conversation, workspace))
             cut_offs = cut_offs + 1 if is_cut_off else 0
             if is_cut_off:
                 start = {"role": "assistant", "content": str(reply["content"])[:2000] + " [cut off]"}
@@ -80,18 +80,19 @@ class LlmAgent:
                 toolbox.pictures = []
         raise AgentStoppedError(f"all {self._settings.turns} turns were used (proposer.turns)")
 
-    def _ask(self, conversation: Conversation) -> tuple[Message, bool]:
+    def _ask(self, conversation: Conversation, workspace: Workspace) -> tuple[Message, bool]:
         """The reply, and whether it was cut off."""
         while True:
             try:
                 request = _request(self._settings, conversation.messages, frames=self._frames)
-                choice = (completion := self._server.complete(request)).choices[0]
+                completion = self._server.complete(request, is_done=lambda: workspace.check()[0])
                 break
             except FAULTS as error:
                 # Servers word "too long" and "no images" in many ways, so any refusal is met with less.
                 is_refusal = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
                 if not (is_refusal and conversation.shrink()):
                     raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
+        choice = completion.choices[0]
         if usage := completion.usage:
             self._journal.spend(usage.prompt_tokens or 0, usage.completion_tokens or 0)
         # Fields that we do not know go back as they came: some servers need their reasoning returned.

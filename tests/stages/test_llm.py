@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import chain, repeat
 from unittest.mock import MagicMock
 
 import optuna
@@ -260,6 +261,17 @@ def test_the_key_reaches_no_transcript_or_error(server):
 def test_a_passing_fault_is_retried(server):
     server.fault = lambda body: 429 if len(server.bodies) == 1 else None
     propose(server)
+
+
+def test_a_model_that_ends_on_an_empty_message_is_asked_once_more_if_its_work_is_ready(server):
+    empty, diary = {"message": {"content": ""}, "finish_reason": "stop"}, Diary()
+    notes = [call("notes", content="Kept.")]
+    choices = chain([empty] * 3, [HAND_IN, empty, notes], repeat(empty))
+    server.choose = lambda _: one if (one := next(choices)) is empty else {"message": {"tool_calls": one}}
+    with open_proposer(settings_of(server, retries=6), TERMS, diary) as proposer:
+        assert len(proposer.propose(brief_of(candidate()))) == 1
+    assert (len(server.bodies), diary.tokens) == (8, [800, 56])
+    assert diary.transcripts[-1][1]["notes"] == "Kept."
 
 
 def test_the_check_names_what_is_wrong(server):
