@@ -34,7 +34,7 @@ class Selection:
 
 
 def noise_share(broods: Iterable[Array], videos: Sequence[Hashable]) -> float:
-    """How much of the variance among siblings is noise: 1 / mean z², and 1 where nothing tells.
+    """How much of the variance among siblings is noise: `_FIT` / mean z², at most 1.
 
     A brood is [child, question], NaN where a child was not asked. A child's z is its summed lead over
     its brood's mean, in standard errors by video, which early stopping leaves nearly unbiased.
@@ -60,10 +60,8 @@ def forecast(
     """
     if len(set(videos)) < 2:
         return None
-    scores, floor = (
-        np.asarray(champion, dtype=float),
-        _floor(np.asarray(selection.seeds, dtype=float), videos),
-    )
+    scores = np.asarray(champion, dtype=float)
+    floor = _floor(np.asarray(selection.seeds, dtype=float), videos)
     ours, theirs = scores - floor, np.asarray(selection.leader) - floor
     likeness = float(np.cov(ours, theirs, bias=True)[0, 1] / theirs.var()) if theirs.var() > 1e-12 else 1
     likeness = min(max(likeness, 0), 1)

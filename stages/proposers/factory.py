@@ -54,6 +54,6 @@ def open_proposer(settings: ProposerSettings, terms: Terms, journal: Journal) ->
         else:
             from stages.proposers.command import CommandAgent
 
-            agent = CommandAgent(settings, terms, journal)
+            agent = CommandAgent(settings, journal)
         sandbox = stack.enter_context(closing(Sandbox(terms.limits.cpu_s, terms.limits.memory_mb)))
         yield WorkspaceProposer(agent, settings, terms, journal, sandbox)

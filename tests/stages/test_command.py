@@ -70,7 +70,7 @@ class Bench:
 
     def run(self, *command, brief="", **settings):
         settings = ProposerSettings(backend="command", command=list(map(str, command)), **settings)
-        CommandAgent(settings, TERMS, self.journal).work(self, brief)
+        CommandAgent(settings, self.journal).work(self, brief)
         return self.journal.transcripts[-1]["output"]
 
     def shell(self, script, **settings):
@@ -345,7 +345,7 @@ def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch)
     bench.check = lambda: (next(statuses) == 0, "")
     monkeypatch.setattr("stages.proposers.command.agent._FIRST_WAIT_S", 0)
     settings = ProposerSettings(backend="command", command=["sh", "check"], retries=2)
-    agent = CommandAgent(settings, TERMS, bench.journal)
+    agent = CommandAgent(settings, bench.journal)
     agent.work(bench, "")
     agent.work(bench, "")
     with pytest.raises(InfrastructureError):

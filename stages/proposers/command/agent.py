@@ -21,7 +21,7 @@ from stages.proposers.command.products import products_in, restore
 from stages.proposers.command.reach import environment, find_command, reach_of, secrets
 from stages.proposers.command.relay import Relay
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Journal, Terms
+from stages.proposers.terms import Journal
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class CommandAgent:
 
     has_shell = True
 
-    def __init__(self, settings: ProposerSettings, terms: Terms, journal: Journal) -> None:
+    def __init__(self, settings: ProposerSettings, journal: Journal) -> None:
         self._settings = settings
         self._journal = journal
         self._has_worked = False

@@ -1,6 +1,5 @@
 """A `Proposer` for any agent: lay the brief out, let the agent work, read back what it wrote."""
 
-import difflib
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+from analysis.lineage import diff
 from harness.errors import ToolkitError
 from harness.sandbox.host import Sandbox
 from stages.axes import Charter
@@ -150,7 +150,6 @@ def _lay_out(folder: Path, facts: Facts) -> None:
         files.write(NOTES, facts.notes)
     for name, notes in facts.earlier_notes.items():
         files.write(f"earlier_notes/{name}.md", notes)
-    backbone = facts.archive.reference.proposal.source.splitlines()
+    backbone = facts.archive.reference.proposal.source
     for number, edit in enumerate(facts.avoid, 1):
-        lines = difflib.unified_diff(backbone, edit.proposal.source.splitlines(), "H0", "edit", lineterm="")
-        files.write(f"settled/{number}.diff", "\n".join(lines) + "\n")
+        files.write(f"settled/{number}.diff", diff(backbone, edit.proposal.source, "H0", "edit"))
