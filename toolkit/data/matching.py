@@ -1,37 +1,31 @@
 """Whether a prediction says the same as an accepted answer. docs/data.md gives the rules with examples."""
 
 import re
-import unicodedata
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from decimal import Decimal
-from functools import cache, lru_cache
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, pairwise
 
-from num2words import num2words
+from toolkit.data.tokens import UNITS, Token, Tokens, fold, tokens
 
 __all__ = ["matches"]
 
-Token = str | Decimal
-Tokens = tuple[Token, ...]
-
-_NUMBER = re.compile(
-    r"(?<![\d.,])(?P<sign>(?<!\w)[-−])?"
-    # A lone point marks decimals, and a lone comma before three digits thousands.
-    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[, '’]|\.(?=\d{3}[.,]\d))\d{3}(?:(?P=mark)\d{3}){0,5}"
-    r"|\d+|(?<!\w)(?=\.\d))"
-    r"(?:[.,](?P<decimals>\d+))?(?P<power>e[-+]?\d{1,2}(?!\w))?(?![.,]?\d)"
-    r"|(?P<digits>\d+)"
+_COPULAS = frozenset("is are was were its hes shes theyre theres 是".split())  # noqa: SIM905
+_FILLER = _COPULAS | frozenset(
+    "it they he she his her their there this that of in at i can see shown shows total "  # noqa: SIM905
+    "video image picture frame 的".split()
 )
-# Not the A of "vitamin A" or of "A, B".
-_ARTICLE = re.compile(r"\b(?:the (?=\S)|an? (?=[\"“']?\w[\w-]))")
-_SAME = {"true": "yes", "false": "no", "percent": "%", "once": "one", "twice": "two"}
-_SAME |= {"colour": "color", "grey": "gray"}
-_FILLER = frozenset(
-    "is are was were it its they there theres this that of in i see shown shows "  # noqa: SIM905
-    "video image picture frame % $ € £".split()
-)
-_DECISIVE = frozenset({"yes", "no", "not", "or", "and"})
-_VERDICT = re.compile(r"\W*(yes|no)[,.!;:]", re.IGNORECASE)
+_ASKS_A_PLACE = frozenset({"where", "way", "direction"})
+_DECISIVE = frozenset("yes no not or and 不 没 非 未 无 和 な ん".split())  # noqa: SIM905
+_VERDICTS = {
+    **dict.fromkeys(["yes", "yeah", "true", "ja", "oui", "sí", "是", "是的", "はい"], True),
+    **dict.fromkeys(["no", "false", "nein", "non", "不是", "不", "否", "いいえ"], False),
+}
+# What follows a verdict, unlike the "no" of "no idea" or "no-one".
+_ENDS = r"[\"”']?(?:$| ?[,.!;:—(。、]| [-–]| (?:an?|the|it|s?he|they|there|this|that|i|we)\b)"
+_OPENING = re.compile(rf"\W*({'|'.join(_VERDICTS)}){_ENDS}")
+_LATER = re.compile(rf"\b(?!true|false)({'|'.join(_VERDICTS)}){_ENDS}")  # "No, that is not true."
+_BETWEEN_ITEMS = re.compile(r"[,;](?!\d)|、|(?<=\d) ?[-–](?= ?\d)")
 
 
 @lru_cache(maxsize=2**16)
@@ -40,18 +34,35 @@ def matches(prediction: str, accepted: str, question: str) -> bool:
 
     Words are overlooked only where they cannot be the answer, so listing several answers gains nothing.
     """
-    given, gold, asked = _tokens(prediction), _tokens(accepted), _tokens(question)
+    given, gold, asked = tokens(prediction), tokens(accepted), tokens(question)
     if _joined(given) == _joined(gold):
         return True
-    if gold in (("yes",), ("no",)) and _VERDICT.match(prediction):
-        return {"yes", "no"} & set(given) == set(gold)
-    echo = set() if "or" in asked else set(asked) - _DECISIVE
-    for spare in (_FILLER | echo, _FILLER):
-        if not set(gold) <= spare:
-            while gold[-1] in spare & echo:  # "3 dogs", to "How many dogs?"
-                gold = gold[:-1]
-            return _holds(given, gold, spare)
-    return False
+    verdict = _VERDICTS.get(fold(accepted).rstrip(".!。"))
+    if verdict is not None and (opening := _OPENING.match(text := fold(prediction))):
+        return all(_VERDICTS[word] == verdict for word in (opening[1], *_LATER.findall(text)))
+    if _units_agree(given, gold, asked):
+        given, gold = (tuple(token for token in one if token not in UNITS) for one in (given, gold))
+    echo = set() if _n_items(prediction) > _n_items(accepted) else _echo(asked)
+    if gold[0] == 0:  # "no dogs"
+        given = tuple(gold[0] if token == "no" else token for token in given)
+    return _is_said(given, gold, asked, echo - UNITS if isinstance(gold[0], Decimal) else echo)
+
+
+def _is_said(given: Tokens, gold: Tokens, asked: Tokens, echo: Set[Token]) -> bool:
+    offered = {token for pair in pairwise(asked) if "or" in pair for token in pair}
+    filler = (_FILLER if _ASKS_A_PLACE.isdisjoint(asked) else _FILLER | {"on", "to"}) - offered
+    spare = filler | (echo - offered)
+    if "or" in asked or set(gold) <= spare:
+        # Any of the question's words may be an answer, so only its place tells: "The car is red".
+        subject, ending = given[: -len(gold)], given[-len(gold) :]
+        if ending == gold and subject and subject[-1] in _COPULAS and set(subject) <= spare:
+            return True
+        return not set(gold) <= filler and _holds(given, gold, filler)
+    core = gold[1:] if {("which", gold[0]), ("what", gold[0])} & set(pairwise(asked)) else gold
+    while core and core[-1] in echo:  # "3 dogs", to "How many dogs?"
+        core = core[:-1]
+    # Another of the question's words may not take the place of one that is left out.
+    return _holds(given, gold, spare) or (not set(core) <= filler and _holds(given, core, filler))
 
 
 def _holds(given: Tokens, gold: Tokens, spare: Set[Token]) -> bool:
@@ -61,55 +72,31 @@ def _holds(given: Tokens, gold: Tokens, spare: Set[Token]) -> bool:
     )
 
 
-def _joined(tokens: Tokens) -> list[Token]:
-    """Without the spaces between words, which "T-shirt" and Chinese may have or lack."""
-    runs = groupby(tokens, lambda token: isinstance(token, str))
+def _echo(asked: Tokens) -> set[Token]:
+    """The question's words that a reply may repeat, also with or without a final s."""
+    echo = set(asked) - _DECISIVE
+    words = [word for word in echo if isinstance(word, str) and len(word) > 2]
+    echo |= {form for word in words for form in (word.removesuffix("s"), f"{word}s", f"{word}es")}
+    return (echo | {"person", "persons"} if "people" in echo else echo) - _DECISIVE
+
+
+def _units_agree(given: Tokens, gold: Tokens, asked: Tokens) -> bool:
+    """Whether the answer is a quantity, and the reply gives it no other unit than it or the question has."""
+    if {type(token) for token in gold if token not in UNITS} != {Decimal}:
+        return False
+    asked_for = {token for last, token in pairwise(("", *asked)) if not isinstance(last, Decimal)}
+    said, meant = UNITS.intersection(given), UNITS.intersection(gold) or UNITS & asked_for
+    if not meant:
+        return "many" not in asked  # a count has no unit
+    return said <= meant or (meant == {"degrees"} and "degrees" in said)
+
+
+def _n_items(text: str) -> int:
+    """In a list such as "red, blue", a word of the question is another answer."""
+    return sum(not set(tokens(item)) <= _FILLER for item in _BETWEEN_ITEMS.split(fold(text)) if item)
+
+
+def _joined(found: Tokens) -> list[Token]:
+    """Without "and", and without the spaces between words, which "T-shirt" may have or lack."""
+    runs = groupby((token for token in found if token != "and"), lambda token: isinstance(token, str))
     return [one for is_word, run in runs for one in (["".join(map(str, run))] if is_word else run)]
-
-
-def _tokens(text: str) -> Tokens:
-    """Its words, symbols and numbers; for text of punctuation alone, that."""
-    text = _ARTICLE.sub("", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
-    tokens: list[Token] = []
-    done = 0
-    for match in _NUMBER.finditer(text):
-        whole = re.sub(r"\D", "", match["whole"] or match["digits"] or "0")
-        number = Decimal(
-            f"{'-' if match['sign'] else ''}{whole}.{match['decimals'] or 0}{match['power'] or ''}"
-        )
-        tokens += [*_words(text[done : match.start()]), number]
-        done = match.end()
-    return (*tokens, *_words(text[done:])) or (text,)
-
-
-def _words(text: str) -> list[Token]:
-    words = [_SAME.get(word, word) for word in "".join(map(_spaced, text)).split()]
-    tokens: list[Token] = []
-    start = 0
-    while start < len(words):
-        phrases = (tuple(words[start : start + length]) for length in range(5, 0, -1))
-        phrase = next(filter(_spelt_numbers().__contains__, phrases), ())
-        tokens.append(_spelt_numbers()[phrase] if phrase else words[start])
-        start += len(phrase) or 1
-    return tokens
-
-
-def _spaced(character: str) -> str:
-    """Punctuation parts words, and a symbol is a word: C, C# and C++ differ."""
-    category = unicodedata.category(character)
-    if character in "'’`\ufe0f" or category == "Cf":
-        return ""
-    if category[0] == "S" or character in "#%":
-        return f" {character} "
-    return " and " if character == "&" else " " if category[0] in "PC" else character
-
-
-@cache
-def _spelt_numbers() -> dict[Sequence[str], Decimal]:
-    numbers = [*range(1000), *range(1000, 101_000, 1000), 10**6]
-    return {
-        tuple(re.split("[ -]", spelling)): Decimal(number)
-        for number in numbers
-        for name in [num2words(number)]
-        for spelling in (name, name.replace(" and ", " "), name.removeprefix("one "))
-    }
