@@ -8,6 +8,7 @@ from pathlib import Path
 from analysis.findings.groups import DEFAULT_GAIN_PP, Findings, findings
 from analysis.findings.words import conclusions
 from harness.errors import InputError
+from toolkit.outputs import destination
 from toolkit.tracking.reading import Reader
 from toolkit.tracking.store import Tracker
 
@@ -32,7 +33,7 @@ def analyze(
     if not (math.isfinite(gain) and 0.01 <= gain <= 100):
         raise InputError(f"--gain is {gain}. Give points, from 0.01 to 100.")
     if report is not None:
-        _check_destination(report := Path(report).expanduser())
+        report = destination("--report", report, ".html", ".htm")
     tracker = Tracker(create=False)
     search_ids = dict.fromkeys(tracker.search_of(tracker.run(one)).info.run_id for one in run_ids)
     searches = list(map(Reader(tracker).search, search_ids))
@@ -47,9 +48,3 @@ def analyze(
         conclusions=conclusions(found),
         report=None if report is None else str(report),
     )
-
-
-def _check_destination(path: Path) -> None:
-    # The suffix keeps a slip from overwriting the questions or the tracking store.
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--report: {path} cannot be written. Name an .html file in a folder that exists.")

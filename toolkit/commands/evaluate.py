@@ -13,9 +13,9 @@ from toolkit.askable import score_askable
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.questions import Split
 from toolkit.harnesses import RUN_ID
+from toolkit.outputs import destination
 from toolkit.progress import Progress
 from toolkit.scoring import CategoryScore, Sheet
-from toolkit.settings import Config
 from toolkit.tracking.dropped import log_dropped
 from toolkit.tracking.records import log_held_out, log_validation, start_top_run, tracked_config
 from toolkit.tracking.store import SOURCE, Tracker
@@ -65,7 +65,9 @@ def evaluate(
         config = tracked_config(Tracker(create=False), harness) if RUN_ID.fullmatch(harness) else "quickstart"
     settings = load_config(config, overrides)
     if predictions is not None:
-        _check_destination(Path(predictions), settings)
+        predictions, data = destination("--predictions", predictions), settings.data.path
+        if data and predictions.exists() and predictions.resolve().is_relative_to(data.resolve()):
+            raise InputError(f"--predictions: {predictions} is part of the data. Name another file.")
 
     with open_workbench(
         settings, () if split == "all" else _SIDES[split], [harness], progress, models
@@ -92,7 +94,7 @@ def evaluate(
         rows = (
             {"id": a.question.id, "prediction": a.outcome.prediction, "score": a.score} for a in sheet.answers
         )
-        Path(predictions).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        predictions.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     interval = score_interval(sheet.scores, [answer.question.video for answer in sheet.answers])
     return EvaluateResult(
         run_id,
@@ -106,13 +108,6 @@ def evaluate(
         sheet.by_category(),
         dropped,
     )
-
-
-def _check_destination(path: Path, settings: Config) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--predictions: {path} cannot be written. Name a file in a folder that exists.")
-    if settings.data.path and path.exists() and path.resolve().is_relative_to(settings.data.path.resolve()):
-        raise InputError(f"--predictions: {path} is part of the data. Name another file.")
 
 
 def _track(tracker: Tracker, run_id: str, sheet: Sheet, split: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.errors import InputError
 from toolkit.exported import KEYS, split_header, with_header
 from toolkit.harnesses import harness_run
+from toolkit.outputs import destination
 from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import SOURCE, Tracker
 
@@ -29,9 +30,7 @@ def export(run_id: str, output: str | Path = "champion.py", *, force: bool = Fal
 
     A file with other content is replaced only with `force`.
     """
-    path = Path(output).expanduser()
-    if path.suffix != ".py" or path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--output: {path} cannot be written. Name a .py file in a folder that exists.")
+    path = destination("--output", output, ".py")
     tracker = Tracker(create=False)
     run = harness_run(tracker, tracker.run(run_id).info.run_id)
     run_id, name = run.info.run_id, run.info.run_name.removeprefix("evaluate ")

@@ -12,6 +12,7 @@ from harness.runtime.services import Models
 from toolkit.config import ConfigSource, Overrides
 from toolkit.data.table import read_unlabelled
 from toolkit.deployment import Prediction, answer_questions, settings_for
+from toolkit.outputs import destination
 from toolkit.progress import Progress
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
@@ -47,7 +48,10 @@ def predict(
         raise InputError(f"The table {table} is no file. Check its path.")
     settings = settings_for(str(harness), config, overrides)
     if output is not None:
-        _check_destination(output := Path(output).expanduser(), table, settings.data.path)
+        output = destination("--output", output, ".csv", ".jsonl")
+        tables = [one for one in (table, settings.data.path) if one and one.exists()]
+        if output.exists() and any(map(output.samefile, tables)):
+            raise InputError(f"--output: {output} holds the questions. Name another file.")
         if output.exists() and not force:
             raise InputError(f"--output: {output} exists. Name another file, or add --force to replace it.")
     rows = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
@@ -56,15 +60,6 @@ def predict(
         _write(output, found)
     unanswered = sum(one.prediction is None for one in found)
     return PredictResult(len(found), unanswered, None if output is None else str(output), found)
-
-
-def _check_destination(path: Path, *tables: Path | None) -> None:
-    if path.suffix.lower() not in (".csv", ".jsonl") or path.is_dir() or not path.parent.is_dir():
-        raise InputError(
-            f"--output: {path} cannot be written. Name a .csv or .jsonl file in a folder that exists."
-        )
-    if path.exists() and any(table and table.exists() and path.samefile(table) for table in tables):
-        raise InputError(f"--output: {path} holds the questions. Name another file.")
 
 
 def _write(path: Path, predictions: Sequence[Prediction]) -> None:

@@ -19,6 +19,7 @@ from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.dataset import read_questions
 from toolkit.data.questions import Spans
 from toolkit.harnesses import harness_run
+from toolkit.outputs import destination
 from toolkit.progress import Progress
 from toolkit.scoring import Answer
 from toolkit.tracking.records import tracked_config
@@ -63,9 +64,7 @@ def show(
     which also holds the pictures as the model got them.
     """
     if page is not None:
-        page = Path(page).expanduser()
-        if page.suffix.lower() != ".html" or page.is_dir() or not page.parent.is_dir():
-            raise InputError(f"--page: {page} cannot be written. Name an .html file in a folder that exists.")
+        page = destination("--page", page, ".html", ".htm")
     tracker = Tracker(create=False)
     run = harness_run(tracker, tracker.run(run_id).info.run_id)
     run_id = run.info.run_id
