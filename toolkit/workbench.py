@@ -87,7 +87,9 @@ def _cluster(config: Config, models: Models | None) -> "ClusterAnswerer | None":
     if not config.cluster.address:
         return None
     if not find_spec("distributed"):
-        raise InputError("cluster.address needs Dask. Install it: pip install 'vh-toolkit[cluster]'.")
+        raise InputError(
+            "cluster.address needs Dask. Run `pip install '.[cluster]'` in a clone; see docs/install.md."
+        )
     from toolkit.cluster.answerer import ClusterAnswerer
 
     return ClusterAnswerer(config.cluster.address, config, models)

@@ -303,7 +303,7 @@ def test_bad_set_ups_are_refused_before_connecting(project, monkeypatch):
     with pytest.raises(InputError, match=r"models: .* cannot be pickled"):
         evaluate(settings, models=ScriptedModels(threading.Lock()).models)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"pip install 'vh-toolkit\[cluster\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[cluster\]'"):
         evaluate(settings)
 
 

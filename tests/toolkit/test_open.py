@@ -134,6 +134,7 @@ def test_the_scorer_is_found_beside_the_config_or_on_the_path(rows, module, monk
         ("scoring", "return 1", "write it as module:function"),
         ("absent:score", "return 1", "beside the config file"),
         ("scoring:other", "return 1", "has no such function"),
+        ("sys:scoring", "return 1", "has no such function"),
         ("scoring:score", "return (", "SyntaxError"),
         ("scoring:score", "def score(prediction, answer): ...", "takes 2 positional"),
         ("scoring:score", "return prediction in answers or float(prediction)", "ValueError.*I cannot tell"),

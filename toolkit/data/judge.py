@@ -42,10 +42,11 @@ class Judge:
                 f"{self._name} cannot be imported ({type(error).__name__}: {error}). "
                 "Put its file beside the config file or on the import path, with all that it imports."
             ) from None
-        if not callable(getattr(module, name, None)) or not module.__file__:
-            raise InputError(f"{self._name}: {module.__file__ or module_name} has no such function. {_FORM}")
+        home = getattr(module, "__file__", None)
+        if not (home and callable(getattr(module, name, None))):
+            raise InputError(f"{self._name}: {home or module_name} has no such function. {_FORM}")
         self._function = getattr(module, name)
-        files = {module.__file__, getattr(inspect.getmodule(self._function), "__file__", None)}
+        files = {home, getattr(inspect.getmodule(self._function), "__file__", None)}
         texts = sorted(Path(file).read_bytes().replace(b"\r\n", b"\n").hex() for file in files if file)
         self.fingerprint = content_key(name, texts)
         self._ask = cache(self._call)
