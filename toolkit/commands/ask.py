@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config import ConfigSource, Overrides
-from toolkit.data import cells
+from toolkit.data import cells, gold
 from toolkit.data.questions import Question
 from toolkit.deployment import Prediction, answer_questions, settings_for
 from toolkit.progress import Progress
@@ -35,7 +35,7 @@ def ask(
         raise InputError("The question is empty. Give its text.")
     try:
         listed = options if isinstance(options, str) else list(options)
-        choices = cells.options({"options": listed}) if options else ()
+        choices = gold.options({"options": listed}) if options else ()
     except cells.CellError:
         raise InputError("--option: give 2 to 26 options, each on its own and none empty.") from None
     settings = settings_for(str(harness), config, overrides)

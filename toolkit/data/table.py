@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import InputError
-from toolkit.data import cells
+from toolkit.data import cells, gold
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.columns import named_cells, stray_options
 from toolkit.data.questions import Question, Spans, Split
 from toolkit.data.records import Record, read_records
 from toolkit.data.splits import digest, draw_side
+from toolkit.data.tokens import fold
 from toolkit.data.videos import find_video, video_name
 
 __all__ = ["read_table", "read_unlabelled"]
@@ -115,17 +116,17 @@ class _Table:
         """The options, the answer, the accepted answers and the spans."""
         filled = {column for column in ("answer", "spans") if not cells.is_empty(read.row.get(column))}
         if self.labelled and "spans" in filled:
-            return (), "", (), read(cells.spans, end_s, otherwise=())
-        if cells.has_options(read.row):
-            options: tuple[str, ...] = read(cells.options, otherwise=())
-            answer = read(cells.answer, options, otherwise="") if options and self.labelled else ""
+            return (), "", (), read(gold.spans, end_s, otherwise=())
+        if gold.has_options(read.row):
+            options: tuple[str, ...] = read(gold.options, otherwise=())
+            answer = read(gold.answer, options, otherwise="") if options and self.labelled else ""
             return options, answer, (), ()
         self.gold_columns |= filled
         self.problems += stray_options(record, self.name)
-        if cells.names_an_option(read.row):
+        if gold.names_an_option(read.row):
             self.lettered.append(record.place)
         accepted: tuple[str, ...] = (
-            read(cells.accepted, record.semicolons, otherwise=()) if self.labelled else ()
+            read(gold.accepted, record.semicolons, otherwise=()) if self.labelled else ()
         )
         return (), " | ".join(accepted), accepted, ()
 
@@ -198,4 +199,4 @@ class _Table:
 
 def _unit(group: str, video: str) -> str:
     """What stays on one side of the split."""
-    return cells.fold(group or video)
+    return fold(group or video)

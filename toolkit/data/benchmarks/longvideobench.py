@@ -1,6 +1,6 @@
 """LongVideoBench's validation set: the authors' JSON, and the table that lmms-eval reads."""
 
-from toolkit.data import cells
+from toolkit.data import cells, gold
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets, letter_at
 from toolkit.data.cells import Row, RowReader
 
@@ -21,8 +21,8 @@ def _entry(read: RowReader, _position: int) -> Entry:
 
 def _options(row: Row) -> tuple[str, ...]:
     if candidates := cells.texts(row, "candidates"):
-        return cells.complete(candidates)
-    return cells.complete([cells.text(row, f"option{number}") for number in range(5)], padding=("", "N/A"))
+        return gold.complete(candidates)
+    return gold.complete([cells.text(row, f"option{number}") for number in range(5)], padding=("", "N/A"))
 
 
 LONGVIDEOBENCH = Benchmark(

@@ -2,7 +2,7 @@
 
 import math
 
-from toolkit.data import cells
+from toolkit.data import cells, gold
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, letter_at
 from toolkit.data.cells import CellError, Row, RowReader
 
@@ -39,7 +39,7 @@ def _mode(row: Row) -> str:
 
 
 def _options(row: Row) -> tuple[str, ...]:
-    return cells.complete(cells.texts(row, "options"))
+    return gold.complete(cells.texts(row, "options"))
 
 
 def _cut_s(row: Row) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from string import ascii_uppercase as LETTERS
 
-from toolkit.data import cells
+from toolkit.data import cells, gold
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.records import Record, object_record
@@ -47,7 +47,7 @@ def _stem(row: Row) -> str:
 
 
 def _options(row: Row) -> tuple[str, ...]:
-    lettered = cells.complete(cells.texts(row, "options") or cells.texts(row, "choices"))
+    lettered = gold.complete(cells.texts(row, "options") or cells.texts(row, "choices"))
     return tuple(
         re.sub(rf"^{letter}\.\s*(?=\S)", "", option)
         for letter, option in zip(LETTERS, lettered, strict=False)
