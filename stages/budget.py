@@ -30,7 +30,7 @@ class Budget:
         caps = {name: getattr(settings, name) for name in ("total_frames", "proposer_tokens", "hours")}
         self.caps: dict[str, float] = {name: cap for name, cap in caps.items() if cap}
         self._marks = [(0, self.spent())]
-        self._promised: dict[Entry, float] = {}
+        self._promised: list[Entry] = []
 
     def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
         parts = self._evaluator.evaluate(batches)
@@ -69,7 +69,7 @@ class Budget:
 
     def can_finish(self, entry: Entry) -> bool:
         """Whether the cap on frames pays for its other questions, beside those of the rest of its heat."""
-        rest = len(self.question_ids) - len(entry.scores)
-        self._promised[entry] = rest * entry.mean_frames
-        owed = sum(cost for one, cost in self._promised.items() if not (one.stopped or one.failure))
+        self._promised = [one for one in self._promised if not (one is entry or one.stopped or one.failure)]
+        self._promised.append(entry)
+        owed = sum((len(self.question_ids) - len(one.scores)) * one.mean_frames for one in self._promised)
         return self.frames + owed <= self.caps.get("total_frames", math.inf)

@@ -72,6 +72,7 @@ def run_heat(
             entry.add(part, question_ids)
             if outside := sorted(entry.families.difference(space)):
                 entry.failure = f"it uses {', '.join(outside)}, outside the search space"
+        for entry in running:
             if entry.failure is None and entry.should_stop and end < total:
                 entry.stopped = entry.should_stop(entry)
         start = end

@@ -12,11 +12,12 @@ import pytest
 from analysis.pooling import along_frames, pool
 from harness.usage import Usage
 from stages.crossing import run_cycle
-from stages.loop import Search
+from stages.loop import Round, Search
+from stages.protocols import Brief
 from stages.records import Evaluation, Proposal, ranked
 from stages.search import run_search
 from stages.settings import SearchSettings
-from tests.benchmarks.yardstick.designs import SEEDS, parse
+from tests.benchmarks.yardstick.designs import SEEDS, Part, parse
 from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
 from tests.benchmarks.yardstick.proposer import Proposer
 from tests.benchmarks.yardstick.world import World
@@ -60,6 +61,18 @@ def test_however_tight_the_cap_there_is_a_champion_with_a_full_score(method, spa
     assert finalists.champion.score >= finalists.best_seed.score
     assert ("used up search.total_frames" in caplog.text) == (not search.evolved) == (spare < 0)
     assert search.budget.frames <= SEED_FRAMES + max(spare, 0) + 5 * 80 * QUESTIONS / 4  # one part over
+
+
+@pytest.mark.parametrize("paid_for", [1, 2, 3])
+def test_a_cap_stops_only_those_that_it_cannot_pay_for(paid_for):
+    evaluator = Evaluator(World(Kind(questions=QUESTIONS), 0))
+    settings = SearchSettings(total_frames=(1 + paid_for) * 16 * QUESTIONS + 8 * QUESTIONS * (paid_for < 3))
+    search = Search(None, evaluator, Ledger(), settings)
+    search.score_seeds([Proposal("seed", SEEDS["uniform"].source)])
+    designs = [SEEDS["uniform"].with_parts(retrieve_a=Part(variant)) for variant in range(3)]
+    proposals = [Proposal("child", design.source, "seed") for design in designs]
+    children = search.try_out([Round(Brief("brsi", search.seeds, ["seed"], search.seeds[0]), proposals)])
+    assert len(ranked(children)) == paid_for
 
 
 def test_a_cap_on_the_proposer_s_tokens():
