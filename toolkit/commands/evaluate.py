@@ -1,6 +1,7 @@
 """`evaluate`: one harness on one split."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ from toolkit.tracking.records import log_held_out, log_validation, start_top_run
 from toolkit.tracking.store import SOURCE, Tracker
 from toolkit.workbench import open_workbench
 
+_ROW_OR_NOTHING = re.compile(rb'(\{"id": .*, "prediction": .*, "score": [^"]*\}\s*)?')
 _SIDES: dict[str, tuple[Split, ...]] = {
     "validation": ("validation",),
     "held-out": ("held-out",),
@@ -65,9 +67,9 @@ def evaluate(
         config = tracked_config(Tracker(create=False), harness) if RUN_ID.fullmatch(harness) else "quickstart"
     settings = load_config(config, overrides)
     if predictions is not None:
-        predictions, data = destination("--predictions", predictions), settings.data.path
-        if data and predictions.exists() and predictions.resolve().is_relative_to(data.resolve()):
-            raise InputError(f"--predictions: {predictions} is part of the data. Name another file.")
+        predictions = destination("--predictions", predictions)
+        if _holds_other_content(predictions):
+            raise InputError(f"--predictions: {predictions} holds something else. Name another file.")
 
     with open_workbench(
         settings, () if split == "all" else _SIDES[split], [harness], progress, models
@@ -108,6 +110,14 @@ def evaluate(
         sheet.by_category(),
         dropped,
     )
+
+
+def _holds_other_content(path: Path) -> bool:
+    """Only earlier predictions may be replaced, so that a slip costs no questions, harness or store."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not _ROW_OR_NOTHING.fullmatch(file.readline(2**16))
 
 
 def _track(tracker: Tracker, run_id: str, sheet: Sheet, split: str) -> None:

@@ -25,6 +25,7 @@ _VERDICTS = {
 _ENDS = r"[\"”']?(?:$| ?[,.!;:—(。、]| [-–]| (?:an?|the|it|s?he|they|there|this|that|i|we)\b)"
 _OPENING = re.compile(rf"\W*({'|'.join(_VERDICTS)}){_ENDS}")
 _LATER = re.compile(rf"\b(?!true|false)({'|'.join(_VERDICTS)}){_ENDS}")  # "No, that is not true."
+_EXPLANATION = re.compile(r"[.!] (?=(?:The|There|It|This|That|He|She|They|In|At|As)\b)")
 _BETWEEN_ITEMS = re.compile(r"[,;](?!\d)|、|(?<=\d) ?[-–](?= ?\d)")
 
 
@@ -40,6 +41,13 @@ def matches(prediction: str, accepted: str, question: str) -> bool:
     verdict = _VERDICTS.get(fold(accepted).rstrip(".!。"))
     if verdict is not None and (opening := _OPENING.match(text := fold(prediction))):
         return all(_VERDICTS[word] == verdict for word in (opening[1], *_LATER.findall(text)))
+    first, *later = _EXPLANATION.split(prediction)
+    if (
+        later
+        and (_DECISIVE - {"and"}).isdisjoint(tokens(" ".join(later)))
+        and matches(first, accepted, question)
+    ):
+        return True
     if _units_agree(given, gold, asked):
         given, gold = (tuple(token for token in one if token not in UNITS) for one in (given, gold))
     echo = set() if _n_items(prediction) > _n_items(accepted) else _echo(asked)
