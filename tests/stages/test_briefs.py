@@ -60,6 +60,14 @@ def test_a_merge_brief_says_when_edits_will_be_crossed(hire):
     assert "costs 5 points" in text
 
 
+@pytest.mark.parametrize(("max_frames", "words"), [(None, "of frames."), (77, "of frames, of at most 77.")])
+def test_a_scale_brief_gives_the_limits_that_more_frames_meet(hire, max_frames, words):
+    brief = Brief("scale", [BASE], ["base"], BASE, [Slot()], CHARTERS["frame_budget"])
+    text = shown(hire, brief, max_frames=max_frames)["BRIEF.md"]
+    assert f"with another budget {words}\n" in text
+    assert "empty results after 60 calls" in text
+
+
 def test_the_brief_on_disk_is_the_one_that_was_sent_back(hire):
     def mend(workspace):
         assert (workspace.folder / "BRIEF.md").read_text() == agent.briefs[1] != agent.briefs[0]
