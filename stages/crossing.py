@@ -1,7 +1,8 @@
 """A cycle of MERGE: many edits of one backbone, then crosses of the best, which tell gain from luck."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
@@ -38,6 +39,7 @@ def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
         crossing.score(halves, min(_HEAT, n_crosses - start))
     effects = crossing.pooled().effects
     helpful = [int(edit) for edit in (-effects).argsort() if effects[edit] > 0]
+    crossing.blame_failures()
     crossing.score(iter([helpful]), 1)
     return list(crossing.scored.values())[crossing.pooled().scores.argmax()]
 
@@ -45,6 +47,7 @@ def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
 class _Crossing:
     def __init__(self, search: Search, backbone: Candidate, edits: Sequence[Candidate]) -> None:
         self.scored: dict[Cross, Candidate] = {(): backbone} | {(n,): edit for n, edit in enumerate(edits)}
+        self._failed: list[Cross] = []
         self._search = search
         self._backbone = backbone
         self._edits = edits
@@ -79,6 +82,15 @@ class _Crossing:
             brief = Brief("merge", [self._backbone], [self._backbone.name], self._backbone)
             candidates = self._search.try_out([Round(brief, list(proposals.values()), in_full=True)])
             self.scored |= {key: c for key, c in zip(proposals, candidates, strict=True) if ranked([c])}
+            self._failed += [key for key, c in zip(proposals, candidates, strict=True) if c.failed]
+
+    def blame_failures(self) -> None:
+        """Edits can merge as text and still crash. The likeliest pair of each failed cross now collides."""
+        suspects, sound = Counter(_pairs(self._failed)), set(_pairs(self.scored))
+        for cross in self._failed:
+            pairs = [pair for pair in _pairs([cross]) if pair not in sound]
+            if pairs and self._collisions.isdisjoint(pairs):
+                self._collisions.add(max(pairs, key=suspects.__getitem__))
 
     def pooled(self) -> Pooled:
         noise_pp = fmean(edit.verdict.stderr_pp for edit in self._edits if edit.verdict)
@@ -95,3 +107,7 @@ class _Crossing:
         hypothesis = f"The edits of {', '.join(part.name for part in parts)} should add up."
         tags = merged_tags(base.mechanisms, [part.mechanisms for part in parts])
         return Proposal("cross", source, base.name, hypothesis, tags)
+
+
+def _pairs(crosses: Iterable[Cross]) -> list[frozenset[int]]:
+    return [frozenset(pair) for cross in crosses for pair in combinations(cross, 2)]

@@ -27,7 +27,7 @@ sys.path += sys.argv[4:]
 from harness.sandbox.child import serve
 serve(*map(int, sys.argv[1:4]))
 """
-_MAX_MESSAGES = 20_000  # the child's CPU limit does not count the host's work on its behalf
+MAX_CTX_CALLS = 20_000  # the child's CPU limit does not count the host's work on its behalf
 _SILENCE_PER_CPU_S = 30  # a blocked fork uses no CPU time; a busy machine must not look like one
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in an object's repr; it differs from run to run
 
@@ -96,7 +96,7 @@ class Sandbox:
             except (OSError, EOFError) as error:
                 raise InfrastructureError("The sandbox process has ended; is memory short?") from error
             message = self._begin(channel, pid, source, context)
-            for _ in range(_MAX_MESSAGES):
+            for _ in range(MAX_CTX_CALLS):
                 match message:
                     case {"answer": str(answer)}:
                         return answer
@@ -109,7 +109,7 @@ class Sandbox:
                         raise _killed(pid, f"it used over {self._cpu_s} s of CPU time")
                     case _:
                         raise _killed(pid, "it sent something that is no ctx call")
-            raise _killed(pid, f"it made over {_MAX_MESSAGES:,} ctx calls")
+            raise _killed(pid, f"it made over {MAX_CTX_CALLS:,} ctx calls")
 
     def close(self) -> None:
         """End the parent and every fork."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
+from itertools import cycle, islice
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -17,7 +17,7 @@ from stages.protocols import Brief
 from stages.records import Evaluation, Proposal, ranked
 from stages.search import run_search
 from stages.settings import SearchSettings
-from tests.benchmarks.yardstick.designs import SEEDS, Part, parse
+from tests.benchmarks.yardstick.designs import MECHANISMS, SEEDS, Part, parse
 from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
 from tests.benchmarks.yardstick.proposer import Proposer
 from tests.benchmarks.yardstick.world import World
@@ -167,6 +167,33 @@ def test_an_edit_that_rewrites_the_backbone_costs_the_others_no_cross():
     search.score_seeds([Proposal("base", base)])
     run_cycle(search, search.seeds[0], 42)
     assert (search.evolved[-1].name[4:], search.evolved[-1].proposal.source.count("= 1\n")) == ("cross", 6)
+
+
+def test_the_last_cross_avoids_two_edits_that_crash_together():
+    class Adder(Proposer):
+        def propose(self, brief):
+            names = [next(self.names) for _ in brief.slots]
+            base = parse(brief.reference.proposal.source)
+            return [Proposal(name, base.with_parts(**{name: Part()}).source, "seed") for name in names]
+
+    class Additive(Evaluator):
+        def ask(self, source, question_ids):
+            parts = parse(source).parts.keys()
+            if {"analyze_a", "analyze_b"} <= parts:
+                return Evaluation(failure="AttributeError")
+            right = 20 + 8 * len(parts & helpful)
+            scores = {key: float(int(key[1:]) < right) for key in question_ids}
+            return Evaluation(scores, dict.fromkeys(scores, Usage(frames=16)))
+
+    helpful = {f"{family}_{letter}" for family in ("analyze", "render", "perceive") for letter in "abc"}
+    proposer = Adder(0, "blindfolded")
+    proposer.names = cycle(MECHANISMS)
+    evaluator = Additive(World(Kind(questions=QUESTIONS), 0))
+    search = Search(proposer, evaluator, Ledger(), SearchSettings(stop_alpha=None))
+    search.score_seeds([Proposal("seed", SEEDS["uniform"].source)])
+    best = run_cycle(search, search.seeds[0], 48)
+    assert any(candidate.failed for candidate in search.evolved)
+    assert len(parse(best.proposal.source).parts) == 7  # of the 8 that are crossed
 
 
 def test_given_axes_widen_the_opening():

@@ -92,6 +92,20 @@ def test_the_check_points_out_frames_over_the_budget(hire, max_frames, is_over):
     assert hire(check, max_frames=max_frames)[0].propose(brief_of(BASE))
     assert f"frames={max_frames or 8}," in reports[0]
     assert ("asks for 3 frames over the budget" in reports[0]) == is_over
+    assert "uses all its" not in reports[0]
+
+
+def test_the_check_points_out_a_budget_that_is_used_up(hire):
+    reports = []
+
+    def check(workspace):
+        for path, content in SOUND.items():
+            looping = "        [ctx.tools.shots() for _ in range(70)]\n        return "
+            (workspace.folder / path).write_text(content.replace("        return ", looping))
+        reports.append(workspace.check()[1])
+
+    hire(check)[0].propose(brief_of(BASE))
+    assert "uses all its tool calls" in reports[0]
 
 
 @pytest.mark.parametrize(

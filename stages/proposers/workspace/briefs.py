@@ -12,6 +12,7 @@ import jinja2.meta
 from harness import guard
 from harness.context import standard_prompt
 from harness.errors import InputError
+from harness.sandbox.host import MAX_CTX_CALLS
 from harness.sandbox.wire import ALLOWED_MODULES
 from stages.axes import FRAME_CHANGE, TEMPLATES
 from stages.proposers.terms import Terms
@@ -57,6 +58,7 @@ class Briefs:
             "interface": interface(),
             "standard_prompt": standard_prompt,
             "guard": guard,
+            "max_ctx_calls": MAX_CTX_CALLS,
             "modules": ALLOWED_MODULES,
             "template_axes": TEMPLATES,
             "frame_change": FRAME_CHANGE,

@@ -27,6 +27,7 @@ class Rehearsal:
     calls: str = ""  # a digest of every call to `ctx`
     failure: str | None = None
     frames_over: float = 0  # the most that it asked for beyond a question's budget
+    spent: tuple[str, ...] = ()  # the other budgets that it used up
 
     @property
     def mean(self) -> Usage:
@@ -37,12 +38,14 @@ class Rehearsal:
             f"{mood} model: frames={one.frames:g}, calls={one.calls:g}, {families_of(one) or 'no family'}"
             for mood, one in zip(("unsure", "sure"), self.usages, strict=True)
         )
-        if not self.frames_over:
-            return counters
-        return (
-            f"{counters}. It asks for {self.frames_over:g} frames over the budget: when it is scored, "
-            "its last calls will be thinned or give nothing, which the dry run does not try"
-        )
+        if self.spent:
+            counters += f". It uses all its {' and '.join(self.spent)}, so any further ones give nothing"
+        if self.frames_over:
+            counters += (
+                f". It asks for {self.frames_over:g} frames over the budget: when it is scored, "
+                "its last calls will be thinned or give nothing, which the dry run does not try"
+            )
+        return counters
 
 
 class Rehearser:
@@ -77,7 +80,14 @@ class Rehearser:
         most = max(usage.frames for usage in usages)
         budget = self._terms.max_frames or most
         within = tuple(replace(usage, frames=min(usage.frames, budget)) for usage in usages)
-        return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget))
+        limits = self._terms.limits
+        budgets = {
+            "executor calls": (limits.calls, max(usage.calls for usage in usages)),
+            "tool calls": (limits.tool_calls, max(usage.tool_calls for usage in usages)),
+            "renders": (limits.renders, max(usage.render for usage in usages)),
+        }
+        spent = tuple(name for name, (limit, used) in budgets.items() if 0 < limit <= used)
+        return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget), spent=spent)
 
     def _ask(self, source: str, kind: Kind, confidence: float, calls: list[str]) -> Usage:
         session = stub_session(self._terms.limits, confidence=confidence, kind=kind)
