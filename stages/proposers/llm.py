@@ -29,10 +29,9 @@ def check_llm(settings: ProposerSettings) -> None:
     if not settings.model:
         raise InputError("proposer.model: the llm proposer needs a model. Set it to the name that is served.")
     server = _server(settings)
-    greeting = [{"role": "user", "content": "Reply with the word: ready"}]
     with server.client:
         try:
-            server.check(_request(settings, greeting, frames=False))
+            server.check(_greeting(settings))
         except FAULTS as error:
             raise InputError(f"proposer.base_url: {server.diagnose(error)}") from None
 
@@ -60,6 +59,8 @@ class LlmAgent:
         toolbox, cut_offs = Toolbox(workspace), 0
         for turns_left in reversed(range(self._settings.turns)):
             reply, is_cut_off = self._journal.once("turn", lambda: self._ask(conversation, workspace))
+            if isinstance(reply, str):
+                raise AgentStoppedError(f"the server refused its brief: {reply}")
             cut_offs = cut_offs + 1 if is_cut_off else 0
             if is_cut_off:
                 start = {"role": "assistant", "content": str(reply["content"])[:2000] + " [cut off]"}
@@ -80,8 +81,8 @@ class LlmAgent:
                 toolbox.pictures = []
         raise AgentStoppedError(f"all {self._settings.turns} turns were used (proposer.turns)")
 
-    def _ask(self, conversation: Conversation, workspace: Workspace) -> tuple[Message, bool]:
-        """The reply, and whether it was cut off."""
+    def _ask(self, conversation: Conversation, workspace: Workspace) -> tuple[Message | str, bool]:
+        """The reply and whether it was cut off, or the cause if the server refuses even the brief alone."""
         while True:
             try:
                 request = _request(self._settings, conversation.messages, frames=self._frames)
@@ -90,8 +91,11 @@ class LlmAgent:
             except FAULTS as error:
                 # Servers word "too long" and "no images" in many ways, so any refusal is met with less.
                 is_refusal = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
-                if not (is_refusal and conversation.shrink()):
-                    raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
+                if is_refusal and conversation.shrink():
+                    continue
+                if is_refusal and self._takes_a_greeting():
+                    return self._server.diagnose(error), False
+                raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
         choice = completion.choices[0]
         if usage := completion.usage:
             self._journal.spend(usage.prompt_tokens or 0, usage.completion_tokens or 0)
@@ -100,6 +104,13 @@ class LlmAgent:
         if not reply.get("tool_calls"):
             reply.pop("tool_calls", None)
         return {"content": "", **reply, "role": "assistant"}, choice.finish_reason == "length"
+
+    def _takes_a_greeting(self) -> bool:
+        try:
+            self._server.check(_greeting(self._settings))
+        except FAULTS:
+            return False
+        return True
 
     def _without_key(self, transcript: list[Message]) -> object:
         key = self._server.api_key
@@ -129,6 +140,10 @@ def _run_calls(reply: Message, toolbox: Toolbox, room: int) -> list[Message]:
 
 def _server(settings: ProposerSettings) -> Server:
     return Server(settings, "proposer", "tool calls")
+
+
+def _greeting(settings: ProposerSettings) -> dict[str, Any]:
+    return _request(settings, [{"role": "user", "content": "Reply with the word: ready"}], frames=False)
 
 
 def _request(settings: ProposerSettings, messages: list[Message], *, frames: bool) -> dict[str, Any]:

@@ -233,6 +233,16 @@ def test_a_server_with_a_short_context_is_sent_fewer_turns(server):
     assert len(propose(server, *[[call("read", path="leaderboard.tsv")]] * 8)) == 8
 
 
+def test_a_brief_that_alone_is_refused_costs_only_its_round(server, caplog):
+    with open_proposer(settings_of(server), TERMS, Diary()) as proposer:
+        server.fault = lambda body: None if "Reply with the word" in json.dumps(body) else 400
+        assert proposer.propose(brief_of(candidate())) == []
+        assert "the server refused its brief" in caplog.text
+        server.fault = lambda body: 400
+        with pytest.raises(InfrastructureError, match="400"):
+            proposer.propose(brief_of(candidate()))
+
+
 @pytest.mark.parametrize("takes_images", [True, False])
 def test_frames_are_shown_at_the_multimodal_level(server, takes_images):
     def viewer(question_id, seconds):
