@@ -26,6 +26,10 @@ class InfrastructureError(ToolkitError):
     """A fault of the machine or the server, which must never become a candidate's score."""
 
 
+class DeadEndError(ToolkitError):
+    """A search has nothing to build on, and would end the same way if it were resumed."""
+
+
 class RequestRefusedError(ToolkitError):
     """One request can never be served, though all else works. `kind` is free of content; the text is not."""
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from math import log2
 
 from analysis.verdicts import verdict
-from harness.errors import ToolkitError
+from harness.errors import DeadEndError
 from harness.guard import violations
 from harness.usage import FAMILIES
 from stages.budget import Budget
@@ -93,7 +93,7 @@ class Search:
         """Stop a search in which no proposal has succeeded so far."""
         if all(candidate.failed for candidate in self.evolved):
             reasons = "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in self.evolved))
-            raise ToolkitError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
+            raise DeadEndError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
     def score_seeds(self, proposals: Sequence[Proposal]) -> None:
         proposals = _named_apart(proposals)

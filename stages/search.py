@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from optuna.storages import BaseStorage
 
-from harness.errors import ToolkitError
+from harness.errors import DeadEndError
 from stages.brsi import run_brsi
 from stages.loop import Search
 from stages.records import Candidate, Proposal, pareto_front, ranked
@@ -27,7 +27,7 @@ def run_search(search: Search, seeds: Sequence[Proposal], storage: BaseStorage, 
         search.score_seeds(seeds)
         if not ranked(search.seeds):
             reasons = "; ".join(f"{seed.name}: {seed.evaluation.failure}" for seed in search.seeds)
-            raise ToolkitError(f"Every seed failed ({reasons}). `vh-toolkit evaluate SEED` shows the cause.")
+            raise DeadEndError(f"Every seed failed ({reasons}). `vh-toolkit evaluate SEED` shows the cause.")
     front = _evolve(search, storage, search_id) or pareto_front(search.seeds)
     rows = [{"candidate": c.name, "score": c.score, "mean_frames": c.usage.frames} for c in front]
     search.ledger.report("merge" if search.settings.method == "srsi" else "brsi", {"front": rows})

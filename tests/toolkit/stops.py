@@ -22,6 +22,7 @@ from tests.stages.agents import Researcher
 from tests.support import ChatServer, ScriptedModels
 from toolkit.cli import main
 from toolkit.progress import Progress
+from toolkit.tracking.moved import FIRST_FOLDER
 
 CONCURRENCY = 4
 CONFIG = """
@@ -224,6 +225,7 @@ def _run_record(client, run):
         (trace.info.request_preview, trace.info.response_preview, len(trace.data.spans))
         for trace in client.search_traces(locations=[run.info.experiment_id], run_id=run_id)
     )
+    run.data.tags.pop(FIRST_FOLDER, None)
     facts = {"status": run.info.status, "params": run.data.params, "tags": run.data.tags}
     return {**facts, "metrics": metrics, "artifacts": artifacts, "traces": traces}
 

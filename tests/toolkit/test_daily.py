@@ -98,7 +98,7 @@ def exported(folder, url, old="", new=""):
 
 def test_a_prefix_or_latest_stands_for_a_run():
     assert [one["run_id"] for one in json.loads(cli("runs", "--json").stdout)["runs"]] == [SEARCH]
-    assert re.search(rf"{SEARCH[:8]} .* finished .* 100.0%", cli("runs").stdout)
+    assert re.search(rf"{SEARCH[:8]} .* 100.0% +is that seed\s+finished +clip_topk", cli("runs").stdout)
     assert toolkit.analyze("latest").run_id == SEARCH
     assert toolkit.compare("latest", SEARCH[:6]).diff == ""
     seeds = load_config("config.yaml", ["search.seeds=latest,c150002c"]).search.seeds

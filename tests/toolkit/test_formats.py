@@ -16,10 +16,11 @@ import pytest
 
 import toolkit
 from tests.support import ScriptedModels
+from toolkit.tracking.records import tracked_config
+from toolkit.tracking.store import Tracker
 
 SEARCH = "c150002cef2f4ab8b1afc19ad07bc677"
 FINISHED_2, STOPPED_2 = "8607aba549484a81b0bc1b23a9f41bd7", "2fc7cf2bb1684cdab7d2b84c7ee2fb87"
-SAME_FOLDER = {"data.path": "questions.jsonl", "cache.dir": "cache"}
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_search_of_format_1_gives_the_figures_that_it_gave(format_1):
 
 def test_its_champion_runs_and_new_searches_join_it(format_1):
     models = ScriptedModels().models
-    assert toolkit.evaluate(SEARCH, overrides=SAME_FOLDER, split="held-out", models=models).score == 100
+    assert toolkit.evaluate(SEARCH, split="held-out", models=models).score == 100
     result = toolkit.analyze([SEARCH, toolkit.evolve("config.yaml", models=models).run_id])
     assert vars(result.searches[1].held_out_reuse) == {"searches": 1, "evaluations": 1}
     assert result.beta == result.searches[1].figures.beta
@@ -61,6 +62,23 @@ def test_a_copied_folder_uses_its_own_artifacts(format_1, tmp_path_factory, monk
     assert toolkit.analyze(SEARCH).gap == 0
     with closing(sqlite3.connect("mlflow.db")) as database:
         assert all(uri.startswith(str(copy)) for (uri,) in database.execute("SELECT artifact_uri FROM runs"))
+
+
+def test_tracked_paths_follow_the_folder_unless_they_are_left_behind(format_1, tmp_path_factory, monkeypatch):
+    first, models = Path.cwd(), ScriptedModels().models
+    run_id = toolkit.evaluate("uniform", "config.yaml", models=models).run_id
+    copy = tmp_path_factory.mktemp("copy") / "a b"
+    shutil.copytree(first, copy, ignore=shutil.ignore_patterns("cache"))
+    monkeypatch.chdir(copy)
+    for one, cache in ((SEARCH, copy), (run_id, first)):
+        config = tracked_config(Tracker(create=False), one)
+        assert (config.data.path, config.cache.dir) == (copy / "questions.jsonl", cache / "cache")
+
+    monkeypatch.chdir(moved := copy.rename(copy.with_name("moved")))
+    assert toolkit.show(run_id, "00-0", models=models).differences == []
+    monkeypatch.chdir(first)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
+    assert tracked_config(Tracker(create=False), run_id).data.path == moved / "questions.jsonl"
 
 
 def test_resuming_a_search_of_format_1_points_to_analyze(format_1):

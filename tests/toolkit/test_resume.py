@@ -1,6 +1,7 @@
 """What resuming refuses, and what it replays. test_stops.py stops searches from outside."""
 
 import json
+import shutil
 import sys
 import time
 from dataclasses import replace
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import mlflow
 import pytest
+from click.testing import CliRunner
 
 import toolkit
 from harness.errors import RequestRefusedError
@@ -17,6 +19,7 @@ from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.terms import Terms
 from tests.support import ScriptedModels, harness, scripted_reply, write_video
 from tests.toolkit.stops import StopAt, differences, record_of
+from toolkit.cli import main
 
 SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
 
@@ -217,3 +220,58 @@ def test_a_scorer_s_first_marks_stand(project, monkeypatch):
     first = record_of(Path.cwd(), run_id)["uniform"]
     stop(2, resume=run_id)
     assert record_of(Path.cwd(), run_id)["uniform"] == first
+
+
+def test_a_scorer_that_raised_may_be_mended_if_its_earlier_marks_stay(project, monkeypatch):
+    def write_scorer(mark):
+        Path("judge.py").write_text(f"def score(prediction, answers, _):\n    return {mark}\n")
+
+    class Unsure(Counting):
+        def propose(self, brief):
+            return [replace(one, source=harness("return 'unsure'")) for one in super().propose(brief)]
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write_rows({key: value for key, value in row.items() if key != "options"} for row in project)
+    write_scorer("None if prediction == 'unsure' else prediction in answers")
+    with pytest.raises(toolkit.ToolkitError, match="returned None"):
+        evolve("config.yaml", SMALL | {"data.scorer": "judge:score"}, proposer=Unsure())
+    write_scorer("0.5")
+    with pytest.raises(toolkit.InputError, match=r"gave a prediction [01], and now gives it 0\.5"):
+        evolve(resume="latest", proposer=Unsure())
+    write_scorer("prediction in answers")
+    result = evolve(resume="latest", proposer=Unsure())
+    assert toolkit.evolve(resume="latest") == result
+
+
+def test_an_earlier_copy_of_the_journal_is_refused(project):
+    run_id = stop(1, "config.yaml", SMALL)
+    shutil.copytree("mlruns/journals", "earlier")
+    stop(2, resume=run_id)
+    shutil.rmtree("mlruns/journals")
+    Path("earlier").rename("mlruns/journals")
+    with pytest.raises(toolkit.InputError, match="gone further than its journal"):
+        evolve(resume=run_id)
+
+
+def test_a_dead_end_is_not_offered_for_resuming(project):
+    """The server's words hold what a store cannot take as it is."""
+
+    def reply(pictures, prompt):
+        if "Look." in prompt:
+            raise RequestRefusedError("No \ud83d\0.")
+        return scripted_reply(pictures, prompt)
+
+    with pytest.raises(toolkit.ToolkitError, match="No proposal could be scored") as stopped:
+        evolve("config.yaml", SMALL, proposer=Counting(), models=ScriptedModels(reply).models)
+    assert not hasattr(stopped.value, "__notes__")
+    assert [(one.state, one.resumable) for one in toolkit.runs().runs] == [("failed", False)]
+
+
+def test_runs_gives_the_champion_and_its_gain_over_the_best_seed(project):
+    result = evolve("config.yaml", SMALL)
+    (listed,), gain = toolkit.runs().runs, result.comparisons[0].held_out
+    assert (listed.champion, listed.gain) == (result.champion.name, gain)
+    assert gain.gain_pp == pytest.approx(result.champion.held_out - result.best_seed.held_out)
+    assert f"{gain.gain_pp:+.1f}" in CliRunner().invoke(main, ["runs"]).stdout
+    next(Path("mlruns").rglob("summary.json")).write_text('{"run_id": ')
+    assert toolkit.runs().runs == [replace(listed, champion=None, gain=None)]

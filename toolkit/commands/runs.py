@@ -1,12 +1,17 @@
 """`runs`: the searches in the tracking store."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from analysis.verdicts import PairedGain
+from harness.errors import InputError
 from toolkit.tracking.journal import Journal
 from toolkit.tracking.records import state_of
-from toolkit.tracking.store import Tracker
+from toolkit.tracking.store import SUMMARY, Tracker
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class ListedSearch:
     validation: float | None  # the champion's score, in percent; until there is one, the best so far
     held_out: float | None
     mean_frames: float | None
+    champion: str | None  # its name, once held-out is scored
+    gain: PairedGain | None  # over the best seed, on held-out; None too if it is that seed
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,11 @@ class RunsResult:
 
 def runs() -> RunsResult:
     """List the searches that are not deleted. The first is the newest, which `latest` stands for."""
-    return RunsResult(list(map(_listed, Tracker(create=False).searches())))
+    tracker = Tracker(create=False)
+    return RunsResult([_listed(tracker, run) for run in tracker.searches()])
 
 
-def _listed(run: Any) -> ListedSearch:
+def _listed(tracker: Tracker, run: Any) -> ListedSearch:
     info, metrics, state = run.info, run.data.metrics, state_of(run)
     return ListedSearch(
         info.run_id,
@@ -42,4 +50,15 @@ def _listed(run: Any) -> ListedSearch:
         metrics.get("val_score", metrics.get("best_val_score")),
         metrics.get("held_out_score"),
         metrics.get("mean_frames"),
+        *_outcome(tracker, run),
     )
+
+
+def _outcome(tracker: Tracker, run: Any) -> tuple[str | None, PairedGain | None]:
+    with suppress(InputError):  # one search's lost summary should not hide the others
+        if "held_out_score" in run.data.metrics:
+            summary = tracker.read_json(run.info.run_id, SUMMARY)
+            gains = {one["against"]["run_id"]: one["held_out"] for one in summary["comparisons"]}
+            gain = gains.get(summary["best_seed"]["run_id"])
+            return summary["champion"]["name"], gain and TypeAdapter(PairedGain).validate_python(gain)
+    return None, None

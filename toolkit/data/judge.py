@@ -65,7 +65,7 @@ class Judge:
         return self._mark(prediction, accepted, question)
 
     def check(self, accepted: tuple[str, ...], question: str) -> None:
-        """Try a right and a useless prediction, since a search cannot go on with a mended scorer."""
+        """Try a right and a useless prediction, so that a faulty scorer shows before anything is spent."""
         try:
             right, useless = (self(text, accepted, question) for text in (accepted[0], _NO_ANSWER))
         except InfrastructureError as error:

@@ -16,19 +16,20 @@ from harness.runtime import Outcome
 from harness.sandbox.host import HarnessError
 from harness.usage import Usage
 from toolkit.answering import Answerer, Done, Job
+from toolkit.resume.basis import refuse
 from toolkit.tracking.journal import Journal
 from toolkit.workbench import Workbench
 
 _OUTCOME = TypeAdapter(Outcome)
 
 
-def keep_answers(bench: Workbench, journal: Journal) -> None:
+def keep_answers(bench: Workbench, journal: Journal, *, mended_scorer: bool) -> None:
     videos = {question.path: question.video for question in bench.dataset.questions}
     bench.scorer.answerer = _KeptAnswers(bench.scorer.answerer, journal, videos)
     executor = bench.runtime.services.executor
     executor.store = _KeptReplies(executor.store, journal)
     for judge in {question.judge for question in bench.dataset.questions if question.judge}:
-        judge.keep_in(_KeptMarks(journal))
+        judge.keep_in(_KeptMarks(journal, judge.fingerprint if mended_scorer else ""))
 
 
 class _KeptAnswers:
@@ -122,13 +123,17 @@ class _KeptReplies(Store):
 
 
 class _KeptMarks(Store):
-    """Of the user's scorer, which may be a model."""
+    """Of the user's scorer, which may be a model. One that was mended must give the earlier marks again."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, version: str) -> None:
         self._journal = journal
+        self._version = version  # empty for the scorer that the search began with
 
     def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
-        return self._journal.kept(key) or self._journal.keep(key, compute())
+        mark = self._journal.kept(own := key + self._version) or self._journal.keep(own, compute())
+        if (first := self._journal.keep(key, mark)) != mark:
+            refuse([f"data.scorer gave a prediction {float(first):g}, and now gives it {float(mark):g}."])
+        return mark
 
 
 def _call_key(request: Request) -> str:

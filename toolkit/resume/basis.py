@@ -16,6 +16,7 @@ from stages.records import Proposal
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.dataset import Dataset
 from toolkit.settings import Config
+from toolkit.tracking.moved import rebased
 from toolkit.workbench import Workbench
 
 Tree = dict[str, dict[str, Any]]  # a config as JSON
@@ -46,23 +47,18 @@ class Place(BaseModel):
     def of(cls, config: Config) -> Self:
         return cls(folder=Path.cwd(), settings=config.model_dump(mode="json"))
 
-    def config(self, source: ConfigSource | None, overrides: Overrides) -> Config:
-        """The settings for resuming here. Raises InputError if those given would make it another search."""
-        before = load_config(Config.model_validate(self._moved(self.settings)))
-        given = load_config(source).model_dump(mode="json", exclude_unset=True) if source else {}
-        layer = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
-        now = load_config(load_config(before, layer), overrides)
-        refuse(list(_changed_settings(before.model_dump(mode="json"), now.model_dump(mode="json"))))
-        return now
+    def here(self) -> Config:
+        return Config.model_validate(rebased(self.settings, self.folder, Path.cwd()))
 
-    def _moved(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._moved(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self._moved, value))
-        if isinstance(value, str) and self.folder != Path.cwd() and Path(value).is_relative_to(self.folder):
-            return str(Path.cwd() / Path(value).relative_to(self.folder))
-        return value
+
+def resumed_config(own: Config, source: ConfigSource | None, overrides: Overrides) -> Config:
+    """A search's own under those given. Raises InputError if they would make it another search."""
+    before = load_config(own)
+    given = load_config(source).model_dump(mode="json", exclude_unset=True) if source else {}
+    layer = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
+    now = load_config(load_config(before, layer), overrides)
+    refuse(list(_changed_settings(before.model_dump(mode="json"), now.model_dump(mode="json"))))
+    return now
 
 
 class Data(BaseModel):
@@ -81,7 +77,7 @@ class Data(BaseModel):
             videos={name: library.open(path).digest[:16] for name, path in paths.items()},
         )
 
-    def differences(self, now: "Data") -> list[str]:
+    def differences(self, now: "Data", *, any_scorer: bool = False) -> list[str]:
         kinds = {
             "Questions that are gone": [key for key in self.questions if key not in now.questions],
             "New questions": [key for key in now.questions if key not in self.questions],
@@ -92,7 +88,8 @@ class Data(BaseModel):
             return found
         if list(self.questions) != list(now.questions):
             return ["The questions are in another order."]
-        return ["The way that answers are scored has changed."] * (self.fingerprint != now.fingerprint)
+        is_same = any_scorer or self.fingerprint == now.fingerprint
+        return [] if is_same else ["The way that answers are scored has changed."]
 
 
 class Basis(BaseModel):

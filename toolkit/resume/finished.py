@@ -1,6 +1,5 @@
 """Resuming a search that has finished, which needs no model."""
 
-import json
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +11,7 @@ from harness.video.clip import VideoLibrary
 from toolkit.config import ConfigSource, Overrides
 from toolkit.data.dataset import load_dataset, read_questions
 from toolkit.ending import EvolveResult
-from toolkit.resume.basis import Basis, Data, Place, refuse
+from toolkit.resume.basis import Basis, Data, refuse, resumed_config
 from toolkit.settings import Config
 from toolkit.tracking.journal import Journal
 from toolkit.tracking.records import tracked_config
@@ -24,14 +23,12 @@ def finished_result(
 ) -> EvolveResult:
     """Raises InputError if the settings given, or the data where it can still be read, are not its own."""
     run_id = search.info.run_id
+    config = resumed_config(tracked_config(tracker, run_id), source, overrides)
     if name := search.data.tags.get("vh.journal"):
         Journal.delete(name)  # if it was killed at the last moment
-        basis = Basis.model_validate_json(tracker.text(run_id, BASIS))
-        if data := _data(basis.place.config(source, overrides)):
-            refuse(basis.data.differences(data))
-    else:
-        Place.of(tracked_config(tracker, run_id)).config(source, overrides)
-    summary = {"dropped": [], **json.loads(tracker.text(run_id, SUMMARY))}  # earlier releases dropped none
+        if data := _data(config):
+            refuse(Basis.model_validate(tracker.read_json(run_id, BASIS)).data.differences(data))
+    summary = {"dropped": [], **tracker.read_json(run_id, SUMMARY)}  # earlier releases dropped none
     try:
         return TypeAdapter(EvolveResult).validate_python(summary)
     except ValidationError:

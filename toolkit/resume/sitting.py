@@ -9,14 +9,14 @@ from typing import Any, cast
 
 from optuna.storages import BaseStorage
 
-from harness.errors import InputError
+from harness.errors import DeadEndError, InputError
 from harness.runtime.services import Models
 from stages.protocols import Proposer
 from toolkit.config import ConfigSource, Overrides
 from toolkit.preflight import open_search_bench
 from toolkit.progress import Progress
 from toolkit.resume.answers import keep_answers
-from toolkit.resume.basis import Basis, Data, Place, changed_models, models_of, refuse
+from toolkit.resume.basis import Basis, Data, Place, changed_models, models_of, refuse, resumed_config
 from toolkit.settings import Config
 from toolkit.tracking.databases import race_storage
 from toolkit.tracking.journal import JOURNALS, DivergedError, Journal
@@ -60,7 +60,7 @@ class Opener:
                 title = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
                 run_id = tracker.start(title, top_tags("search", bench.dataset) | {"vh.journal": name})
                 sitting = Sitting(bench, journal, tracker, run_id, storage)
-                with self._advising(run_id), self._working(sitting, basis):
+                with self._advising(run_id), self._working(sitting, basis, basis.data):
                     yield sitting
 
     @contextmanager
@@ -68,18 +68,22 @@ class Opener:
         run_id = search.info.run_id
         with closing(_journal_of(search)) as journal, self._advising(run_id), ExitStack() as stack:
             basis = Basis.model_validate(journal.noted("basis"))
-            config = Place.model_validate(journal.noted("place") or basis.place).config(source, overrides)
+            place = Place.model_validate(journal.noted("place") or basis.place)
+            config = resumed_config(place.here(), source, overrides)
             progress = cast(Progress, _Unhurried(self.progress, journal))
             bench = stack.enter_context(self._bench(config, (), journal.name, progress))
             stack.callback(journal.close)  # before the bench
             bench = replace(bench, harnesses=basis.seeds)  # `latest`, or a file's content, may have changed
             data = Data.of(bench.dataset, bench.runtime.videos)
             models = models_of(bench, self.models, self.proposer)
-            refuse([*basis.data.differences(data), *changed_models(basis.models, models)])
+            has_scorer = bool(basis.place.settings["data"]["scorer"] and config.data.scorer)
+            changed = basis.data.differences(data, any_scorer=has_scorer)  # its marks are compared instead
+            refuse([*changed, *changed_models(basis.models, models)])
+            tracker = ResumingTracker(journal, run_id)
             storage = race_storage(config.search.race_storage)
             journal.note("place", Place.of(config).model_dump(mode="json"))
-            sitting = Sitting(bench, journal, ResumingTracker(journal, run_id), run_id, storage)
-            with self._working(sitting, basis):
+            sitting = Sitting(bench, journal, tracker, run_id, storage)
+            with self._working(sitting, basis, data):
                 yield sitting
 
     @contextmanager
@@ -96,24 +100,28 @@ class Opener:
             yield replace(bench, config=bench.config.model_copy(update={"executor": executor}))
 
     @contextmanager
-    def _working(self, sitting: Sitting, basis: Basis) -> Iterator[None]:
-        tracker, run_id = sitting.tracker, sitting.run_id
-        with tracker.running(run_id):
-            log_config(tracker, run_id, basis.place.settings)
-            log_questions(tracker, run_id, sitting.bench.dataset)
-            tracker.log_json(run_id, BASIS, basis)
-            self.progress.started(run_id)
-            keep_answers(sitting.bench, sitting.journal)
-            yield
-        sitting.journal.close()
-        Journal.delete(sitting.journal.name)
+    def _working(self, sitting: Sitting, basis: Basis, data: Data) -> Iterator[None]:
+        """`data` is that of the basis, but for a scorer that was mended."""
+        tracker, journal, run_id = sitting.tracker, sitting.journal, sitting.run_id
+        try:
+            with tracker.running(run_id):
+                log_config(tracker, run_id, basis.place.settings)
+                log_questions(tracker, run_id, sitting.bench.dataset)
+                self.progress.started(run_id)
+                keep_answers(sitting.bench, journal, mended_scorer=data != basis.data)
+                yield
+                tracker.log_json(run_id, BASIS, basis.model_copy(update={"data": data}))
+        except DeadEndError:
+            journal.discard()
+            raise
+        journal.discard()
 
     @contextmanager
     def _advising(self, run_id: str) -> Iterator[None]:
         """Whatever stops the search carries a note of how to go on."""
         try:
             yield
-        except DivergedError:
+        except (DeadEndError, DivergedError):
             raise
         except BaseException as error:
             error.add_note(
@@ -152,6 +160,7 @@ def _journal_of(search: Any) -> Journal:
     if not Journal.exists(name):
         raise InputError(
             f"Search {run_id} has no journal in {JOURNALS.absolute() / name}. "
-            "Run this in the folder that it ran in, or copy its journal here."
+            "Run this in the folder that it ran in, or move its journal here. "
+            "If it stopped because every seed or proposal failed, start a new one."
         )
     return Journal(name)

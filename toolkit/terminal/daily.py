@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from toolkit.commands.export import ExportResult
     from toolkit.commands.init import InitResult
     from toolkit.commands.predict import PredictResult
-    from toolkit.commands.runs import RunsResult
+    from toolkit.commands.runs import ListedSearch, RunsResult
     from toolkit.commands.show import ShowResult
     from toolkit.commands.ui import UiResult
     from toolkit.deployment import Prediction
@@ -24,12 +24,22 @@ if TYPE_CHECKING:
 
 def runs(result: "RunsResult") -> Iterator[RenderableType]:
     rows = [
-        [one.run_id[:8], one.name, state, _percent(one.validation), _percent(one.held_out)]
+        [
+            f"{one.run_id[:8]}\n{state}",
+            f"{one.name}\n{one.champion or ''}".rstrip(),
+            _percent(one.validation),
+            _percent(one.held_out),
+            _gain(one),
+        ]
         for one in result.runs
         for state in ["resumable" if one.resumable else one.state]
     ]
     yield (
-        table(["Run", "Search", "State", "Validation", "Held-out"], rows, left=3)
+        table(
+            ["Run\nState", "Search\nChampion", "Validation", "Held-out", "Over best seed\n95% interval"],
+            rows,
+            left=2,
+        )
         if rows
         else "No searches yet."
     )
@@ -115,6 +125,13 @@ def cache(result: "CacheResult") -> Iterator[RenderableType]:
 
 def _answer(prediction: str | Span | None) -> str:
     return span_text(prediction) if isinstance(prediction, tuple) else prediction or "no readable answer"
+
+
+def _gain(search: "ListedSearch") -> str:
+    if search.gain is None:
+        return "is that seed" if search.champion else "n/a"
+    interval = "\n{:z.1f} to {:z.1f}".format(*search.gain.interval) if search.gain.interval else ""
+    return f"{search.gain.gain_pp:+z.1f}{interval}"
 
 
 def _percent(score: float | None) -> str:

@@ -1,6 +1,5 @@
-"""A run's record of the questions that it dropped, side by side as each is settled."""
+"""A run's record of the questions that it dropped, written for each split once that is settled."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +19,7 @@ def tracked_dropped(tracker: Tracker, run: Any, split: Split) -> list[Dropped] |
     """None if that side is not settled."""
     if (count := run.data.metrics.get(_name(split))) is None:
         return None
-    rows = json.loads(tracker.text(run.info.run_id, f"{_name(split)}.json")) if count else []
+    rows = tracker.read_json(run.info.run_id, f"{_name(split)}.json") if count else []
     return [Dropped(**row) for row in rows]
 
 

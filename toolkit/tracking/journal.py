@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT);
 
 
 class DivergedError(InputError):
-    """A resumed search does not do what it did before."""
+    """A resumed search, its journal and its record do not agree."""
 
 
 class Journal:
@@ -118,6 +118,10 @@ class Journal:
         self._walked += 1
         return cast(str | None, result)
 
+    def count(self, kind: str) -> int:
+        """The steps whose labels start with that word, walked or not."""
+        return int(self._row("SELECT count(*) FROM steps WHERE label LIKE ?", f"{kind} %")[0])
+
     def once(self, label: str, work: Callable[[], T]) -> T:
         """What `work` gave the first time that it ended, read back from JSON.
 
@@ -134,6 +138,10 @@ class Journal:
             pass  # which notes the last of what was spent
         with self._lock:
             self._resources.close()
+
+    def discard(self) -> None:
+        self.close()
+        Journal.delete(self.name)
 
     def _write_step(self, number: int, label: str, result: str | None) -> None:
         with self._writing(durably=True) as database:

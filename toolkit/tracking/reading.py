@@ -1,6 +1,5 @@
 """Reading a search back from MLflow, as far as it has got."""
 
-import json
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -47,7 +46,7 @@ class Reader:
         logged = [*self._tracker.listing(search_id), *self._tracker.listing(search_id, "reports")]
 
         def read(path: str) -> Any:
-            return json.loads(self._tracker.text(search_id, path)) if path in logged else {}
+            return self._tracker.read_json(search_id, path) if path in logged else {}
 
         summary = read(SUMMARY)
         race, compose, audit = (read(f"reports/{name}.json") for name in ("race", "compose", "audit"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,7 +11,8 @@ from toolkit.data.dataset import Dataset
 from toolkit.scoring import Sheet
 from toolkit.settings import Config
 from toolkit.tracking.journal import Journal
-from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, QUESTIONS, TRACES, Row, Tracker
+from toolkit.tracking.moved import FIRST_FOLDER, rebased
+from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, QUESTIONS, TRACES, Row, Tracker, storable
 
 
 def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
@@ -61,8 +63,12 @@ def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:
 
 
 def tracked_config(tracker: Tracker, run_id: str) -> Config:
+    """Its paths have followed the project's folder, if that was moved or copied with the store."""
     top = tracker.search_of(tracker.run(run_id))
-    return Config.model_validate(yaml.safe_load(tracker.text(top.info.run_id, "config.yaml")))
+    settings = yaml.safe_load(tracker.text(top.info.run_id, "config.yaml"))
+    if tracker.database and (first := top.data.tags.get(FIRST_FOLDER)):
+        settings = rebased(settings, Path(first), tracker.database.absolute().parent)
+    return Config.model_validate(settings)
 
 
 def log_validation(tracker: Tracker, run_id: str, sheet: Sheet, *, stopped: bool = False) -> None:
@@ -106,7 +112,7 @@ def _rows(sheet: Sheet) -> list[Row]:
             "score": answer.score,
             "probabilities": answer.outcome.probabilities or None,
             **asdict(answer.outcome.usage),
-            "error": str(answer.error) if answer.error else None,
+            "error": storable(str(answer.error)) if answer.error else None,
         }
         for answer in sheet.answers
     ]

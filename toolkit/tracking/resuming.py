@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from harness.errors import InputError
-from toolkit.tracking.journal import Journal
+from toolkit.tracking.journal import DivergedError, Journal
 from toolkit.tracking.store import Row, Tracker
 
 
@@ -24,7 +24,13 @@ class ResumingTracker(Tracker):
         self._journal = journal
         self._unclaimed: dict[tuple[str | None, str], list[str]] = defaultdict(list)
         self._statuses: dict[str, str] = {}  # of the runs that were there
-        for run in [search, *self.descendants(search)]:
+        runs = self.descendants(search)
+        if sum(run.data.tags["vh.kind"] == "candidate" for run in runs) > journal.count("candidate"):
+            raise DivergedError(
+                "The search has gone further than its journal here, which must be an earlier copy. "
+                "Resume it in the folder that it last ran in, or move the journal from there."
+            )
+        for run in [search, *runs]:
             self._unclaimed[run.data.tags.get("mlflow.parentRunId"), run.info.run_name].append(
                 run.info.run_id
             )

@@ -36,7 +36,7 @@ class Tracker:
 
     def __init__(self, *, create: bool) -> None:
         uri = mlflow.get_tracking_uri()
-        database = sqlite_file(uri)
+        self.database = database = sqlite_file(uri)
         self.is_local = database is not None
         self._artifact_uris: dict[str, str] = {}
         if database and not create and not database.exists():
@@ -105,10 +105,10 @@ class Tracker:
         )
 
     def log_text(self, run_id: str, name: str, text: str) -> None:
-        self._client.log_text(run_id, text, name)
+        self._client.log_text(run_id, storable(text), name)
 
     def log_json(self, run_id: str, name: str, content: object) -> None:
-        self.log_text(run_id, name, json.dumps(to_jsonable_python(content), indent=2))
+        self.log_text(run_id, name, json.dumps(to_jsonable_python(content), indent=2, ensure_ascii=False))
 
     def log_table(self, run_id: str, name: str, rows: Sequence[Row]) -> None:
         """In the form of MLflow's own `log_table`, which would append to a table that is there."""
@@ -180,19 +180,20 @@ class Tracker:
         except (MlflowException, OSError):
             raise InputError(f"Run {run_id} has no {name} in {where}. Restore its artifacts there.") from None
 
-    def table(self, run_id: str, name: str) -> list[Row]:
-        table = self._table(run_id, name)
-        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
-
-    def columns(self, run_id: str, name: str, *columns: str) -> list[list[Any]]:
-        table = self._table(run_id, name)
-        return [[row[place] for row in table["data"]] for place in map(table["columns"].index, columns)]
-
-    def _table(self, run_id: str, name: str) -> Any:
-        try:  # MLflow's own reader guesses types, and would turn the id "007" into 7.
+    def read_json(self, run_id: str, name: str) -> Any:
+        try:
             return from_json(self.text(run_id, name))
         except ValueError:
             raise InputError(f"The artifact {name} of run {run_id} is damaged. Restore it.") from None
+
+    def table(self, run_id: str, name: str) -> list[Row]:
+        """MLflow's own reader guesses types, and would turn the id "007" into 7."""
+        table = self.read_json(run_id, name)
+        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
+
+    def columns(self, run_id: str, name: str, *columns: str) -> list[list[Any]]:
+        table = self.read_json(run_id, name)
+        return [[row[place] for row in table["data"]] for place in map(table["columns"].index, columns)]
 
     def _in_full(self, short: str) -> str:
         query = f"attributes.run_id LIKE '{short}%' AND tags.`vh.kind` != ''"
@@ -233,6 +234,11 @@ class Tracker:
         return str(experiment.experiment_id)
 
 
+def storable(text: str) -> str:
+    """JSON lets a server send half a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
 def _no_run(name: str) -> InputError:
     return InputError(
         f"There is no run {name!r} in the tracking store. `vh-toolkit runs` lists the searches."
@@ -240,4 +246,8 @@ def _no_run(name: str) -> InputError:
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
-    return {key: str(value)[:_MAX_VALUE_CHARS] for key, value in values.items() if value is not None}
+    return {
+        key: storable(str(value)[:_MAX_VALUE_CHARS]).replace("\0", "?")  # PostgreSQL takes no NUL
+        for key, value in values.items()
+        if value is not None
+    }

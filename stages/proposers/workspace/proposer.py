@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from analysis.lineage import diff
-from harness.errors import ToolkitError
+from harness.errors import DeadEndError
 from harness.sandbox.host import Sandbox
 from stages.axes import Charter
 from stages.proposers.settings import ProposerSettings
@@ -58,7 +58,7 @@ class WorkspaceProposer:
         self._has_succeeded |= bool(outcome.accepted)
         if not self._has_succeeded and self._n_rounds >= _PATIENCE:
             what = f"No proposal succeeded in {self._n_rounds} rounds, so the search cannot go on:"
-            raise ToolkitError("\n- ".join([what, *outcome.reasons]) + f"\n{_FIX}")
+            raise DeadEndError("\n- ".join([what, *outcome.reasons]) + f"\n{_FIX}")
         return outcome.accepted
 
     def nominate(self, nomination: Nomination) -> list[Charter]:
