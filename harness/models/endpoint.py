@@ -99,8 +99,7 @@ class EndpointExecutor:
 
     def _greet(self, replica: Replica, pictures: int) -> None:
         def hopeless(faults: list[CallError]) -> bool:
-            unreachable = sum(isinstance(fault, NoResponseError) and fault.unavailable for fault in faults)
-            return _final(faults) or unreachable >= _TRIES_TO_CONNECT
+            return _final(faults) or sum(map(_unreachable, faults)) >= _TRIES_TO_CONNECT
 
         try:
             self._send(replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures), hopeless, only=replica)
@@ -177,11 +176,18 @@ class EndpointExecutor:
             if (retries := len(faults) - 1 - others) >= 0:
                 if retries >= self._settings.retries or hopeless(faults):
                     raise _GaveUpError(faults, replica)
+                if not only and _unreachable(faults[-1]) and not replica.missed:
+                    replica.missed = True
+                    logger.warning("%s It will be tried again.", replica.server.explain(faults[-1]))
                 self._closed.wait(_pause_s(faults[-1], retries))
 
 
 def _final(faults: list[CallError]) -> bool:
     return faults[-1].final
+
+
+def _unreachable(fault: CallError) -> bool:
+    return isinstance(fault, NoResponseError) and fault.unavailable
 
 
 def _refusal(request: Request, failure: _GaveUpError) -> RequestRefusedError:

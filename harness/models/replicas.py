@@ -24,6 +24,7 @@ class Replica:
     busy: int = 0  # calls in flight
     faults: int = 0  # in a row
     failed_at: float = 0
+    missed: bool = False  # whether the user has been told that it is away
 
     @property
     def down(self) -> bool:
@@ -66,7 +67,7 @@ class Replicas:
             replica.busy += 1
         try:
             yield
-            replica.faults = 0
+            replica.faults, replica.missed = 0, False
         except Exception:
             replica.faults, replica.failed_at = replica.faults + 1, time.monotonic()
             raise

@@ -52,6 +52,11 @@ class Site:
         elif getattr(error, "status_code", 0) in (401, 403):
             variable = self._key_variable or f"that you name in {self._section}.api_key_env"
             fix = f"Put a valid key in the environment variable {variable}."
+        elif getattr(error, "status_code", 0) == 404:
+            fix = (
+                f"Check that the URL ends in /v1, and that {self._section}.model is one of the names "
+                "that the server lists at /v1/models."
+            )
         else:
             fix = (
                 "Check the server's log, that the URL ends in /v1, "

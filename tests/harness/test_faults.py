@@ -148,6 +148,24 @@ def test_a_replica_that_dies_costs_no_answer(servers, connect, death):
     assert len(servers[0].bodies) < 10
 
 
+def test_an_outage_is_told_once_while_it_is_waited_out(servers, connect, caplog):
+    servers[0].__exit__()
+    executor = connect(servers[0])
+    with pytest.raises(InputError):
+        executor.check()
+    assert caplog.messages == []
+    with pytest.raises(InfrastructureError):
+        list(executor.complete([request(0)]))
+    (told,) = caplog.messages
+    assert servers[0].url in told and "tried again" in told
+
+
+def test_an_unknown_model_is_blamed_on_its_name(servers, connect):
+    servers[0].fault = lambda body: 404
+    with pytest.raises(InputError, match=r"executor\.model is one of the names"):
+        connect(servers[0]).check()
+
+
 def test_every_replica_is_checked(servers, connect):
     servers[1].fault = lambda body: 401
     servers[2].__exit__()
