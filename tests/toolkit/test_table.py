@@ -442,3 +442,10 @@ def test_round_trip(folder, suffix, table):
     assert [(q.video, q.text, list(q.options), q.answer, q.id, q.end_s) for q in questions] == [
         tuple(row[key] for key in ("video", "question", "options", "answer", "id", "end")) for row in table
     ]
+
+
+def test_a_wrong_folder_of_videos_is_one_problem(folder):
+    rows = [{"video": f"{number % 50}.mp4"} for number in range(200)]
+    _, (videos, answer) = read_rows(folder, *rows, {"video": "0.mp4", "answer": "three"})
+    assert "none of its 50 videos, such as '0.mp4'" in videos and "line 201" in answer
+    assert len(read_rows(folder, *rows, {})[1]) == 200

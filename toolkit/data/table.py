@@ -16,6 +16,8 @@ from toolkit.data.videos import find_video, video_name
 
 __all__ = ["read_table", "read_unlabelled"]
 
+_PUT_IT_THERE = "Put it there, or set data.videos to the folder that holds it."
+
 
 def read_table(
     path: Path, videos: Path, *, validation: float, split_seed: int
@@ -42,6 +44,7 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
 
 def _finish(path: Path, table: "_Table") -> tuple[list[Question], list[str]]:
     table.report_lost_options()
+    table.report_wrong_folder()
     questions = [question for question in table.of_one_score() if table.keeps_together(question)]
     if not questions and not table.problems:
         raise InputError(f"{path}: holds no questions. Add a row for each question.")
@@ -63,6 +66,7 @@ class _Table:
         self.given_sides: dict[tuple[str, Split], str] = {}
         self.gold_columns: set[str] = set()  # those that rows without options fill
         self.lettered: list[str] = []  # the places of rows without options whose answer looks like one
+        self.is_found: dict[str, bool] = {}  # by the video's name
         for record in read_records(path):
             self._add(record)
 
@@ -130,6 +134,16 @@ class _Table:
         )
         return (), " | ".join(accepted), accepted, ()
 
+    def report_wrong_folder(self) -> None:
+        """One mistake is told once, where a line for each row would bury the other problems."""
+        if len(self.is_found) > 1 and not any(self.is_found.values()):
+            self.problems = [
+                f"{self.name}: none of its {len(self.is_found):,} videos, such as "
+                f"{next(iter(self.is_found))!r}, is in {self.videos}. "
+                "Set data.videos to the folder that holds them.",
+                *(problem for problem in self.problems if not problem.endswith(_PUT_IT_THERE)),
+            ]
+
     def report_lost_options(self) -> None:
         """A letter is an open answer only as the exception in a table without any options."""
         n_open = sum(question.is_open for question in self.questions)
@@ -189,12 +203,11 @@ class _Table:
     def _video(self, row: Row) -> tuple[str, Path]:
         written = cells.required(row, "video")
         name = video_name(written, self.videos)
-        if path := find_video(written, self.videos):
+        path = find_video(written, self.videos)
+        self.is_found[name] = path is not None
+        if path:
             return name, path
-        raise CellError(
-            f"the video {name!r} is not in {self.videos}. "
-            "Put it there, or set data.videos to the folder that holds it."
-        )
+        raise CellError(f"the video {name!r} is not in {self.videos}. {_PUT_IT_THERE}")
 
 
 def _unit(group: str, video: str) -> str:
