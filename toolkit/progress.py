@@ -13,6 +13,9 @@ class Progress:
     def doing(self, activity: str) -> None:
         """Work has begun that is no round of the search."""
 
+    def resumed(self, seconds: float) -> None:
+        """The search had run for this long before it stopped."""
+
     def started(self, run_id: str) -> None:
         """The search has a run in MLflow."""
 

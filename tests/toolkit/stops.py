@@ -23,6 +23,7 @@ from tests.support import ChatServer, ScriptedModels
 from toolkit.cli import main
 from toolkit.progress import Progress
 from toolkit.tracking.moved import FIRST_FOLDER
+from toolkit.tracking.store import CHANGED
 
 CONCURRENCY = 4
 CONFIG = """
@@ -216,6 +217,7 @@ def differences(ours, theirs, place=""):
 def _run_record(client, run):
     run_id, folder = run.info.run_id, Path(run.info.artifact_uri)
     artifacts = {str(path.relative_to(folder)): _artifact(path) for path in folder.rglob("[!.]*.*")}
+    artifacts.pop(CHANGED, None)
     metrics = {
         name: _SPENDING.fullmatch(name) is not None
         or sorted((point.step, point.value) for point in client.get_metric_history(run_id, name))

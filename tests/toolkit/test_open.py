@@ -157,7 +157,7 @@ def test_a_scorer_that_fails_later_stops_the_search_and_fails_no_candidate(rows)
     tracker = Tracker(create=False)
     assert [run for run in tracker.harnesses(tracker.run("latest")) if "vh.failure" in run.data.tags] == []
     scorer("return 1", "other.py")
-    with pytest.raises(toolkit.InputError, match="The way that answers are scored has changed"):
+    with pytest.raises(toolkit.InputError, match="gave a prediction 0, and now gives it 1"):
         toolkit.evolve(None, ["data.scorer=other:score"], resume="latest", models=ScriptedModels().models)
 
 

@@ -1,9 +1,11 @@
 """What resuming refuses, and what it replays. test_stops.py stops searches from outside."""
 
 import json
+import re
 import shutil
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +22,8 @@ from stages.proposers.terms import Terms
 from tests.support import ScriptedModels, harness, scripted_reply, write_video
 from tests.toolkit.stops import StopAt, differences, record_of
 from toolkit.cli import main
+from toolkit.terminal.live import LiveProgress
+from toolkit.tracking.journal import Journal
 
 SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
 
@@ -111,6 +115,26 @@ def test_a_proposer_is_asked_nothing_twice_and_a_finished_search_costs_nothing(p
         toolkit.evolve(resume=run_id)
     Path("questions.jsonl").unlink()
     assert toolkit.evolve(resume=run_id) == result
+
+
+def test_what_a_resume_changed_holds_for_the_run_s_later_commands(project):
+    first, second = "http://first.invalid/v1", "http://second.invalid/v1"
+    run_id = stop(2, "config.yaml", SMALL | {"executor.base_url": first})
+    Path("questions.jsonl").rename("renamed.jsonl")
+    stop(0, None, {"data.path": "renamed.jsonl", "executor.retries": 1}, resume=run_id)
+    evolve(None, {"executor.base_url": second}, resume=run_id)
+    toolkit.export(run_id, "champion.py")
+    assert f"executor.base_url: {second}" in Path("champion.py").read_text()
+    assert toolkit.evaluate(run_id, models=ScriptedModels().models).questions == 12
+    assert first in mlflow.artifacts.load_text(f"runs:/{run_id}/config.yaml")
+
+
+def test_the_display_s_clock_goes_on_where_it_stopped(project, capsys):
+    run_id = stop(1, "config.yaml", SMALL)
+    with closing(Journal(mlflow.get_run(run_id).data.tags["vh.journal"])) as journal:
+        journal.note("spent", journal.noted("spent") | {"seconds": 36_000})
+    evolve(resume=run_id, progress=LiveProgress())
+    assert set(re.findall(r"; ([\d.]+ \w+) so far", capsys.readouterr().err)) == {"10.0 h"}
 
 
 def test_the_first_reply_is_the_record_whatever_becomes_of_the_cache(project):

@@ -50,6 +50,11 @@ class Place(BaseModel):
     def here(self) -> Config:
         return Config.model_validate(rebased(self.settings, self.folder, Path.cwd()))
 
+    def changes_in(self, config: Config) -> Tree:
+        before, now = (one.model_dump(mode="json") for one in (self.here(), config))
+        changes = {name: {key: now[name][key] for key in _changed(before[name], now[name])} for name in now}
+        return {name: keys for name, keys in changes.items() if keys}
+
 
 def resumed_config(own: Config, source: ConfigSource | None, overrides: Overrides) -> Config:
     """A search's own under those given. Raises InputError if they would make it another search."""

@@ -22,7 +22,7 @@ from toolkit.tracking.databases import race_storage
 from toolkit.tracking.journal import JOURNALS, DivergedError, Journal
 from toolkit.tracking.records import log_config, log_questions, top_tags
 from toolkit.tracking.resuming import ResumingTracker
-from toolkit.tracking.store import BASIS, Tracker
+from toolkit.tracking.store import BASIS, CHANGED, Tracker
 from toolkit.workbench import Workbench
 
 
@@ -70,6 +70,7 @@ class Opener:
             basis = Basis.model_validate(journal.noted("basis"))
             place = Place.model_validate(journal.noted("place") or basis.place)
             config = resumed_config(place.here(), source, overrides)
+            self.progress.resumed((journal.noted("spent") or {}).get("seconds", 0))
             progress = cast(Progress, _Unhurried(self.progress, journal))
             bench = stack.enter_context(self._bench(config, (), journal.name, progress))
             stack.callback(journal.close)  # before the bench
@@ -81,6 +82,8 @@ class Opener:
             refuse([*changed, *changed_models(basis.models, models)])
             tracker = ResumingTracker(journal, run_id)
             storage = race_storage(config.search.race_storage)
+            if place.changes_in(config):  # a ResumingTracker writes nothing while it replays
+                Tracker(create=False).log_json(run_id, CHANGED, basis.place.changes_in(config))
             journal.note("place", Place.of(config).model_dump(mode="json"))
             sitting = Sitting(bench, journal, tracker, run_id, storage)
             with self._working(sitting, basis, data):

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from toolkit.progress import Progress
-from toolkit.terminal.text import plain
+from toolkit.terminal.text import duration, plain
 
 if TYPE_CHECKING:
     from stages.protocols import Status
@@ -42,6 +42,9 @@ class LiveProgress(Progress):
         self._champion = ""
         if not self._console.is_terminal:
             self._line(activity)
+
+    def resumed(self, seconds: float) -> None:
+        self._started -= seconds
 
     def started(self, run_id: str) -> None:
         self._line(f"Search {run_id}. `vh-toolkit ui` in this folder shows it as it runs.")
@@ -86,10 +89,10 @@ class LiveProgress(Progress):
         self._console.print(plain(text), soft_wrap=True)
 
     def _times(self) -> str:
-        elapsed = f"{_span(time.monotonic() - self._started)} so far"
+        elapsed = f"{duration(time.monotonic() - self._started)} so far"
         if self._answers < 10 or self._expected <= 0:
             return elapsed
-        left = _span(self._expected * self._answering_s / self._answers)
+        left = duration(self._expected * self._answering_s / self._answers)
         return f"{elapsed}, {'at most' if self._cold else 'about'} {left} left"
 
     def _render(self) -> Group:
@@ -108,9 +111,3 @@ class LiveProgress(Progress):
             if value:
                 rows.add_row(label, Text(value))
         return Group("", rows, bar)
-
-
-def _span(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -10,7 +10,7 @@ from analysis.findings.gain import Comparison, Standing
 from analysis.findings.tables import gain_text
 from analysis.findings.words import dropped_text, outcome, unreadable
 from toolkit.spending import Spent
-from toolkit.terminal.text import table
+from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
     from toolkit.commands.evaluate import EvaluateResult
@@ -50,7 +50,7 @@ def search(result: "EvolveResult") -> Iterator[RenderableType]:
     yield from _categories(champion.categories, "Champion, held-out")
     yield from _spending(result.spent)
     yield from _cautions(result)
-    yield f"\n{result.candidates} candidates in {result.seconds / 60:.1f} minutes. Next:"
+    yield f"\n{result.candidates} candidates in {duration(result.seconds)}. Next:"
     yield f"  vh-toolkit analyze --run-id {result.run_id} --report report.html"
     yield f"  vh-toolkit export --run-id {result.run_id} -o champion.py"
     yield "  vh-toolkit ui"

@@ -15,6 +15,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], *, left: int = 1, edges: bool = True
 ) -> Table:

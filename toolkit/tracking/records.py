@@ -12,7 +12,16 @@ from toolkit.scoring import Sheet
 from toolkit.settings import Config
 from toolkit.tracking.journal import Journal
 from toolkit.tracking.moved import FIRST_FOLDER, rebased
-from toolkit.tracking.store import FORMAT_VERSION, HELD_OUT, QUESTIONS, TRACES, Row, Tracker, storable
+from toolkit.tracking.store import (
+    CHANGED,
+    FORMAT_VERSION,
+    HELD_OUT,
+    QUESTIONS,
+    TRACES,
+    Row,
+    Tracker,
+    storable,
+)
 
 
 def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
@@ -63,9 +72,12 @@ def log_questions(tracker: Tracker, run_id: str, dataset: Dataset) -> None:
 
 
 def tracked_config(tracker: Tracker, run_id: str) -> Config:
-    """Its paths have followed the project's folder, if that was moved or copied with the store."""
+    """As it last ran. Its paths have followed the project's folder, if that was moved with the store."""
     top = tracker.search_of(tracker.run(run_id))
     settings = yaml.safe_load(tracker.text(top.info.run_id, "config.yaml"))
+    if CHANGED in tracker.listing(top.info.run_id):
+        for section, keys in tracker.read_json(top.info.run_id, CHANGED).items():
+            settings[section] |= keys
     if tracker.database and (first := top.data.tags.get(FIRST_FOLDER)):
         settings = rebased(settings, Path(first), tracker.database.absolute().parent)
     return Config.model_validate(settings)

@@ -22,7 +22,7 @@ from toolkit.tracking.moved import follow_folder
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
 COMPLETED, AUDIT = "completed.json", "audit.json"
-QUESTIONS, SUMMARY, BASIS = "questions.json", "summary.json", "basis.json"
+QUESTIONS, SUMMARY, BASIS, CHANGED = "questions.json", "summary.json", "basis.json", "changed.json"
 
 _EXPERIMENT = "vh-toolkit"
 _TABLES = "mlflow.loggedArtifacts"
