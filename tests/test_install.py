@@ -67,9 +67,9 @@ def test_the_quickstart_and_the_ui_run_in_any_folder(programs, chat_server, tmp_
     command = [programs / "vh-toolkit", "ui", "--port", "0", "--json"]
     with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE) as ui:
         try:
-            url = (
-                f"{json.loads(ui.stdout.readline())['url']}/api/2.0/mlflow/runs/get?run_id={search['run_id']}"
-            )
+            served = json.loads(ui.stdout.readline())
+            assert served["page"] == f"{served['url']}/#/experiments/1/runs"
+            url = f"{served['url']}/api/2.0/mlflow/runs/get?run_id={search['run_id']}"
             with build_opener(ProxyHandler({})).open(url) as response:
                 assert json.load(response)["run"]["info"]["status"] == "FINISHED"
         finally:

@@ -114,7 +114,7 @@ def compare(
 @_json
 def check(config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
     """Try the data, the models and the sandbox, and estimate a search."""
-    _run(lambda progress: toolkit.check(config or "quickstart", overrides, progress=progress), as_json)
+    _run(lambda progress: toolkit.check(config or None, overrides, progress=progress), as_json)
 
 
 @main.command()
@@ -236,7 +236,7 @@ def ui(port: int, browser: bool, as_json: bool) -> None:
     def start(_: object) -> object:
         server = stack.enter_context(toolkit.ui(port))
         if browser and sys.stdout.isatty():
-            click.launch(server.url)
+            click.launch(server.page)
         return server
 
     # The server must not outlive the command.

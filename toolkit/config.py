@@ -60,6 +60,16 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     return _keys_apart(config)
 
 
+def fallback_config() -> str:
+    """For a command that is given none. Beside a config.yaml, that is more likely forgotten than meant."""
+    if Path("config.yaml").is_file():
+        raise InputError(
+            "No config is given, and this folder has a config.yaml. "
+            "Add --config config.yaml to use it, or --config quickstart for the demo."
+        )
+    return "quickstart"
+
+
 def _keys_apart(config: Config) -> Config:
     """An LLM proposer's key must not go to the executor's server, which may be a tunnel to anybody's."""
     executor, proposer = config.executor, config.proposer

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
 from harness.spans import Span
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Question
 from toolkit.data.settings import DataSettings
 from toolkit.exported import PORTABLE, read_settings
@@ -64,7 +64,7 @@ def settings_for(harness: str, config: ConfigSource | None, overrides: Overrides
         chosen = load_config(config or tracked.model_copy(update={"data": DataSettings()}), overrides)
         is_open = chosen.data.open if "open" in chosen.data.model_fields_set else tracked.data.open
         return load_config(chosen, {"data.open": is_open})
-    return load_config(config or "quickstart", overrides)
+    return load_config(config or fallback_config(), overrides)
 
 
 def _exported(name: str, own: dict[str, object], config: ConfigSource | None, overrides: Overrides) -> Config:

@@ -225,7 +225,10 @@ def further_table(search: SearchFindings) -> Table:
         ],
         ["The same by the β of other searches", number(search.winner_forecast)],
         ["Chance that the champion's last step is a true gain", number(search.chance_true, ".0%")],
-        ["Frames locked in at the default", {True: "yes", False: "no", None: MISSING}[search.frame_lock_in]],
+        [
+            "Frames stayed within 1.2 times the default",
+            {True: "yes", False: "no", None: MISSING}[search.frame_lock_in],
+        ],
         ["Quotation test", quoted or MISSING],
         ["Earlier searches, and evaluations, on this held-out set", f"{reuse.searches}, {reuse.evaluations}"],
     ]

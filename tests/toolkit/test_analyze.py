@@ -287,6 +287,8 @@ def test_compare_evaluates_what_is_not_tracked_and_keeps_text_as_text(project, c
     result = toolkit.compare("uniform", "mine.py", "config.yaml", models=models.models)
     assert [(one.split, one.b_score, one.b_frames) for one in result.splits] == [("validation", 100, 24)]
     assert not any("held-out" in request.prompt for request in models.requests)
+    texts = {row["id"]: row["question"] for row in project}
+    assert (flipped := result.splits[0].flipped) and all(one.question == texts[one.id] for one in flipped)
     show(result)
     assert "\ufffd[2J[bold]" in capsys.readouterr().out
     again = toolkit.compare(result.a.run_id, "mine.py", models=models.models)

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from tests.support import harness
 from toolkit.cli import main
+from toolkit.config import fallback_config
 
 
 @pytest.fixture
@@ -179,3 +180,21 @@ def test_ctrl_c_does_not_wait_for_a_stalled_server(project, chat_server):
         finally:
             release.set()
     assert [run.info.status for run in tracked_runs()] == ["KILLED"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evolve",
+        "check",
+        "evaluate uniform",
+        "compare uniform aks",
+        "ask uniform v1.mp4 When?",
+        "predict uniform questions.jsonl",
+    ],
+)
+def test_a_forgotten_config_does_not_start_the_demo(project, command):
+    result = CliRunner().invoke(main, command.split())
+    assert (result.exit_code, "Add --config config.yaml" in result.stderr) == (2, True)
+    Path("config.yaml").unlink()
+    assert fallback_config() == "quickstart"

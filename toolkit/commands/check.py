@@ -12,7 +12,7 @@ from harness.runtime.dry import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
 from toolkit.askable import score_askable
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Question
 from toolkit.ending import Size
 from toolkit.preflight import answers_left, open_search_bench
@@ -41,7 +41,7 @@ class CheckResult:
 
 
 def check(
-    config: ConfigSource = "quickstart",
+    config: ConfigSource | None = None,
     overrides: Overrides = (),
     *,
     progress: Progress | None = None,
@@ -51,7 +51,7 @@ def check(
 
     It asks up to 64 validation questions twice, and tracks nothing. Raises InputError as `evolve` would.
     """
-    settings, progress = load_config(config, overrides), progress or Progress()
+    settings, progress = load_config(config or fallback_config(), overrides), progress or Progress()
     with open_search_bench(settings, settings.search.seeds or (), progress, models) as bench:
         progress.doing("timing a few questions")
         return _estimate(bench)

@@ -94,12 +94,8 @@ def compare(
         raise InputError(
             "The two were scored on different data or splits. Add --config to score both on the same."
         )
-    search = next((top for top in tops if top.data.tags["vh.kind"] == "search"), None)
-    texts = (
-        dict(zip(*tracker.columns(search.info.run_id, QUESTIONS, "id", "question"), strict=True))
-        if search
-        else {}
-    )
+    holder = next((top.info.run_id for top in tops if QUESTIONS in tracker.listing(top.info.run_id)), None)
+    texts = dict(zip(*tracker.columns(holder, QUESTIONS, "id", "question"), strict=True)) if holder else {}
     wanted = [side for side in _TABLES if split in (None, "all", side)]
     found = [_compare(side, texts, *(_answers(tracker, run, side) for run in runs)) for side in wanted]
     if not (splits := [one for one in found if one]):

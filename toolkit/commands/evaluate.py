@@ -11,14 +11,20 @@ from analysis.verdicts import score_interval
 from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
 from toolkit.askable import score_askable
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Split
 from toolkit.harnesses import RUN_ID
 from toolkit.outputs import destination
 from toolkit.progress import Progress
 from toolkit.scoring import CategoryScore, Sheet
 from toolkit.tracking.dropped import log_dropped
-from toolkit.tracking.records import log_held_out, log_validation, start_top_run, tracked_config
+from toolkit.tracking.records import (
+    log_held_out,
+    log_questions,
+    log_validation,
+    start_top_run,
+    tracked_config,
+)
 from toolkit.tracking.store import SOURCE, Tracker
 from toolkit.workbench import open_workbench
 
@@ -64,7 +70,8 @@ def evaluate(
     if split not in _SIDES:
         raise InputError(f"split is {split!r}. Choose from {', '.join(_SIDES)}.")
     if config is None:
-        config = tracked_config(Tracker(create=False), harness) if RUN_ID.fullmatch(harness) else "quickstart"
+        is_run = RUN_ID.fullmatch(harness)
+        config = tracked_config(Tracker(create=False), harness) if is_run else fallback_config()
     settings = load_config(config, overrides)
     if predictions is not None:
         predictions = destination("--predictions", predictions)
@@ -81,6 +88,7 @@ def evaluate(
             start_top_run(tracker, f"evaluate {name}", "evaluation", settings, bench.dataset)
         ) as run_id:
             tracker.log_text(run_id, SOURCE, source)
+            log_questions(tracker, run_id, bench.dataset)
             progress.doing(f"{name} on {split}")
             progress.expect(len(questions))
             sheet, dropped = score_askable(bench, source, questions)

@@ -14,7 +14,7 @@ from stages.records import Candidate
 from stages.search import run_search
 from stages.seeding import default_seeds
 from toolkit.askable import drop_unaskable
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
 from toolkit.preflight import answers_left
@@ -50,7 +50,7 @@ def evolve(
     started = time.monotonic()
     opener = Opener(progress or Progress(), models, proposer)
     if resume is None:
-        opened = opener.begin(load_config("quickstart" if config is None else config, overrides))
+        opened = opener.begin(load_config(fallback_config() if config is None else config, overrides))
     else:
         search = (tracker := Tracker(create=False)).search(resume)
         if search.info.status == "FINISHED":

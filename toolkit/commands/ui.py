@@ -20,6 +20,7 @@ _HOST = "127.0.0.1"
 @dataclass(frozen=True)
 class UiResult:
     url: str
+    page: str  # the table of runs that holds the newest search or evaluation
 
 
 @contextmanager
@@ -30,7 +31,8 @@ def ui(port: int = 5000) -> Iterator[UiResult]:
     """
     if (uri := Tracker.uri()).startswith(("http:", "https:")):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own pages. Open that address.")
-    Tracker(create=False)  # refuses a folder without a store, and mends a moved one
+    runs = Tracker(create=False).top_runs()  # refuses a folder without a store, and mends a moved one
+    route = f"/#/experiments/{runs[-1].info.experiment_id}/runs" if runs else ""
     try:
         with socket.create_server((_HOST, port)) as probe:
             port = probe.getsockname()[1]
@@ -49,7 +51,7 @@ def ui(port: int = 5000) -> Iterator[UiResult]:
             if server.poll() is not None:
                 raise InfrastructureError("MLflow's server did not start. Its messages are above.")
             time.sleep(0.1)
-        yield UiResult(f"http://{_HOST}:{port}")
+        yield UiResult(url := f"http://{_HOST}:{port}", url + route)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)

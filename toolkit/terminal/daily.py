@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from harness.spans import Span, span_text
-from toolkit.terminal.text import table
+from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
     from toolkit.commands.cache import CacheResult
@@ -81,8 +81,8 @@ def check(result: "CheckResult") -> Iterator[RenderableType]:
         ],
     )
     tokens = f"{result.tokens:,} tokens" if result.tokens else "tokens that the executor does not count"
-    low, high = result.hours
-    yield f"A search takes roughly {result.calls:,} calls, {tokens}, and {low:,.2f} to {high:,.2f} hours."
+    low, high = (duration(3600 * hours) for hours in result.hours)
+    yield f"A search takes roughly {result.calls:,} calls, {tokens}, and {low} to {high}."
     yield from (f"- {reason}" for reason in result.basis)
 
 
@@ -110,7 +110,7 @@ def replay(result: "ShowResult") -> Iterator[RenderableType]:
 
 
 def ui(result: "UiResult") -> Iterator[RenderableType]:
-    yield f"MLflow is at {result.url} until you press Ctrl-C."
+    yield f"MLflow is at {result.page} until you press Ctrl-C."
 
 
 def cache(result: "CacheResult") -> Iterator[RenderableType]:
