@@ -13,7 +13,7 @@ setup: .venv/installed
 	touch $@
 
 quickstart: setup
-	$(BIN)/vh-toolkit evolve --config quickstart
+	$(BIN)/vh-toolkit evolve
 
 test: setup
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile

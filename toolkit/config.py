@@ -1,6 +1,7 @@
 """From a preset or a file, and overrides, to checked settings."""
 
 import difflib
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -33,6 +34,8 @@ _IS_PATH: dict[str, Callable[[str], bool]] = {
 }
 _MAX_BYTES = 2**20
 
+logger = logging.getLogger(__name__)
+
 
 def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     """Raises InputError, which lists every problem."""
@@ -61,12 +64,9 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
 
 
 def fallback_config() -> str:
-    """For a command that is given none. Beside a config.yaml, that is more likely forgotten than meant."""
+    """For a command that is given none. Beside a config.yaml, that may have been forgotten."""
     if Path("config.yaml").is_file():
-        raise InputError(
-            "No config is given, and this folder has a config.yaml. "
-            "Add --config config.yaml to use it, or --config quickstart for the demo."
-        )
+        logger.warning("This uses the quickstart preset. To use config.yaml, add --config config.yaml.")
     return "quickstart"
 
 

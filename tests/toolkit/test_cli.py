@@ -182,19 +182,9 @@ def test_ctrl_c_does_not_wait_for_a_stalled_server(project, chat_server):
     assert [run.info.status for run in tracked_runs()] == ["KILLED"]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "evolve",
-        "check",
-        "evaluate uniform",
-        "compare uniform aks",
-        "ask uniform v1.mp4 When?",
-        "predict uniform questions.jsonl",
-    ],
-)
-def test_a_forgotten_config_does_not_start_the_demo(project, command):
-    result = CliRunner().invoke(main, command.split())
-    assert (result.exit_code, "Add --config config.yaml" in result.stderr) == (2, True)
-    Path("config.yaml").unlink()
+def test_a_config_that_may_have_been_forgotten_is_pointed_out(project, caplog):
     assert fallback_config() == "quickstart"
+    assert "add --config config.yaml" in caplog.text
+    caplog.clear()
+    Path("config.yaml").unlink()
+    assert (fallback_config(), caplog.text) == ("quickstart", "")
