@@ -13,7 +13,7 @@ _CLEAR_Z = 4  # standard errors; a broken candidate counts as no further out tha
 _BROKEN_PP = 10
 # The next three were set on the yardstick's tuning worlds.
 _FIT = 1.15  # a proposer's fit to the questions looks like signal, so the measured share is raised
-_CLIMB = 1.2  # a search builds on its lucky candidates, and so gathers more luck than one choice does
+_CLIMB = 1.4  # a search builds on its lucky candidates, and so gathers more luck than one choice does
 _DOUBT = 0.5  # the error of the luck, in standard errors of the leader's gain
 
 
@@ -67,7 +67,11 @@ def forecast(
     likeness = min(max(likeness, 0), 1)
     gain, gain_stderr = max(100 * float(theirs.mean()), 0), mean_stderr(theirs, videos)
     rest, noise = 100 * float(ours.mean()) - likeness * gain, mean_stderr(ours - theirs, videos)
-    luck = likeness * _luck(gain, gain_stderr, selection) + (min(rest, noise**2 / rest) if rest > 0 else 0)
+    # Near a perfect score, few answers are left for luck to decide.
+    spread = float(np.std(selection.seeds, axis=1).mean())
+    room = float(scores.std()) / spread if scores.std() < spread else 1
+    luck = likeness * _luck(gain, room * gain_stderr, selection)
+    luck += min(rest, noise**2 / rest) if rest > 0 else 0
 
     estimate = max(100 * float(scores.mean()) - luck, 0)
     sampling = _stderr_at(estimate, scores, videos) * sqrt(1 + len(scores) / n_held_out)

@@ -142,7 +142,7 @@ def test_a_very_large_gain_is_not_mostly_luck():
     seed = 1.0 * (rng.random(1200) < 0.4)
     champion = np.maximum(seed, rng.random(1200) < 0.7)  # 42 points more, with a standard error of 1.4
     foreseen = forecast(champion, Selection(champion, [seed], 150, 0.3), videos, 1200)
-    assert 100 * champion.mean() - foreseen.estimate == pytest.approx(0.09 * 42 + 0.7 * 2.96, abs=0.3)
+    assert 100 * champion.mean() - foreseen.estimate == pytest.approx(0.09 * 42 + 0.7 * 3.45 * 0.78, abs=0.3)
 
 
 def test_a_lucky_perfect_score_does_not_narrow_the_forecast():
