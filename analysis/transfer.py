@@ -61,14 +61,15 @@ def forecast(
     if len(set(videos)) < 2:
         return None
     scores = np.asarray(champion, dtype=float)
-    floor = _floor(np.asarray(selection.seeds, dtype=float), videos)
+    seeds = _sound(np.asarray(selection.seeds, dtype=float), videos)
+    floor = seeds.mean(axis=0)
     ours, theirs = scores - floor, np.asarray(selection.leader) - floor
     likeness = float(np.cov(ours, theirs, bias=True)[0, 1] / theirs.var()) if theirs.var() > 1e-12 else 1
     likeness = min(max(likeness, 0), 1)
     gain, gain_stderr = max(100 * float(theirs.mean()), 0), mean_stderr(theirs, videos)
     rest, noise = 100 * float(ours.mean()) - likeness * gain, mean_stderr(ours - theirs, videos)
     # Near a perfect score, few answers are left for luck to decide.
-    spread = float(np.std(selection.seeds, axis=1).mean())
+    spread = float(seeds.std(axis=1).mean())
     room = float(scores.std()) / spread if scores.std() < spread else 1
     luck = likeness * _luck(gain, room * gain_stderr, selection)
     luck += min(rest, noise**2 / rest) if rest > 0 else 0
@@ -97,9 +98,8 @@ def _stderr_at(estimate: float, scores: Array, videos: Sequence[Hashable]) -> fl
     return hypot(mean_stderr(scores, videos), 100 * sqrt(max(added, 0) / len(scores)))
 
 
-def _floor(seeds: Array, videos: Sequence[Hashable]) -> Array:
-    """Each question's mean score over the seeds, without those that are far and clearly behind."""
+def _sound(seeds: Array, videos: Sequence[Hashable]) -> Array:
+    """The seeds, without those that are far and clearly behind."""
     behind = seeds[seeds.mean(axis=1).argmax()] - seeds
     sound = [100 * row.mean() <= max(_BROKEN_PP, _CLEAR_Z * mean_stderr(row, videos)) for row in behind]
-    floor: Array = seeds[sound].mean(axis=0)
-    return floor
+    return seeds[sound]
