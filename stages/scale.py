@@ -29,7 +29,9 @@ def scale(search: Search, leader: Candidate) -> Candidate:
         brief = Brief("scale", [*search.seeds, *ladder], [best.name], best, [Slot()] * size, _CHARTER)
         ladder += search.try_out([replace(search.propose(brief), in_full=True)])
         best = _best(leader, ranked(ladder[1:]))
-    return best
+    # Frames that change no answer are not worth deploying.
+    twins = (rung for rung in (best, *ranked(ladder)) if rung.scores == best.scores)
+    return min(twins, key=lambda rung: rung.usage.frames)
 
 
 def _best(leader: Candidate, steps: Sequence[Candidate]) -> Candidate:

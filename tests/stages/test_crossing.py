@@ -61,6 +61,18 @@ def test_frames_that_hurt_are_not_bought():
     assert finalists.champion.usage.frames <= 32
 
 
+def test_frames_that_change_no_answer_are_not_bought():
+    class Indifferent(Evaluator):
+        def ask(self, source, question_ids):
+            design = parse(source)
+            part = super().ask(design.with_frames(16).source, question_ids)
+            return replace(part, usages=dict.fromkeys(part.usages, design.usage))
+
+    search, finalists = run(evaluator=Indifferent, candidates=45)
+    assert max(c.usage.frames for c in search.evolved if c.stage == "scale") > 32
+    assert finalists.champion.usage.frames <= 16
+
+
 def test_crosses_that_fail_leave_the_choice_to_the_single_edits(monkeypatch):
     def broken(name, source, *rest):
         return Proposal(name, "import os\n" + source, *rest)
