@@ -66,7 +66,7 @@ class Disk:
             try:
                 return action(self._open() if cache is None else cache)
             except Exception as error:
-                if not _is_damage(error):
+                if not (_is_damage(error) or self._is_replaced(cache)):
                     raise
                 self._discard(cache, error)
                 return action(self._open())
@@ -83,6 +83,11 @@ class Disk:
                 finally:
                     self._inode = self._current_inode()
             return self._cache
+
+    def _is_replaced(self, cache: diskcache.Cache | None) -> bool:
+        """Files that another thread or process has discarded meanwhile can fail in any way."""
+        with self._opening:
+            return cache is not None and (self._cache is not cache or self._inode != self._current_inode())
 
     def _discard(self, damaged: diskcache.Cache | None, error: Exception) -> None:
         with self._opening:

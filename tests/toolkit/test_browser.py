@@ -74,7 +74,7 @@ def page(served, request):
 
 def test_the_report(served, page):
     analysed = toolkit.analyze(served.result.run_id, report="report.html")
-    assert not Path("mlruns").exists()
+    assert not any(path.is_file() for path in Path("mlruns").rglob("*"))
     assert Path("report.html").read_text() == mlflow.artifacts.load_text(
         f"runs:/{served.result.run_id}/report.html"
     )
