@@ -62,21 +62,12 @@ class _Crossing:
         }
 
     def score(self, wishes: Iterator[Sequence[int]], most: int) -> None:
-        """Build and score the first new crosses.
-
-        A wish loses the later of two edits that collide, and any that rewrites most of the backbone.
-        """
+        """Build and score the first new crosses."""
         proposals: dict[Cross, Proposal] = {}
         while (
             len(proposals) + 1 <= min(most, self._search.room()) and (wish := next(wishes, None)) is not None
         ):
-            kept: list[int] = []
-            for edit in wish:
-                if edit not in self._rewrites and all(
-                    {edit, other} not in self._collisions for other in kept
-                ):
-                    kept.append(edit)
-            if proposal := self._build(cross := tuple(sorted(kept))):
+            if proposal := self._build(cross := self._mergeable(wish)):
                 proposals[cross] = proposal
         if proposals:
             brief = Brief("merge", [self._backbone], [self._backbone.name], self._backbone)
@@ -96,6 +87,14 @@ class _Crossing:
         noise_pp = fmean(edit.verdict.stderr_pp for edit in self._edits if edit.verdict)
         merits = [self._search.merit(candidate) for candidate in self.scored.values()]
         return pool(list(self.scored), merits, len(self._edits), noise_pp)
+
+    def _mergeable(self, wish: Sequence[int]) -> Cross:
+        """A wish loses the later of two edits that collide, and any that rewrites most of the backbone."""
+        kept: list[int] = []
+        for edit in wish:
+            if edit not in self._rewrites and all({edit, other} not in self._collisions for other in kept):
+                kept.append(edit)
+        return tuple(sorted(kept))
 
     def _build(self, cross: Cross) -> Proposal | None:
         base, parts = self._backbone.proposal, [self._edits[edit].proposal for edit in cross]
