@@ -22,6 +22,8 @@ from tests.servers import wait_until
 from tests.support import write_dataset
 from tests.toolkit.stops import (
     CONCURRENCY,
+    RESUME,
+    START,
     Command,
     ExecutorServer,
     ProposerServer,
@@ -29,9 +31,6 @@ from tests.toolkit.stops import (
     record_of,
     write_config,
 )
-
-_START = ("evolve", "--config", "config.yaml", "--json")
-_RESUME = ("evolve", "--resume", "latest", "--json")
 
 
 def rows(kills: int = 50) -> list[Row]:
@@ -135,8 +134,8 @@ def _start(folder):
     if any(folder.glob("mlruns/journals")):
         listing = Command(folder, "runs", "--json")
         if listing.wait() == 0 and _result(listing)["runs"]:
-            return Command(folder, *_RESUME)
-    return Command(folder, *_START)
+            return Command(folder, *RESUME)
+    return Command(folder, *START)
 
 
 def _result(command):

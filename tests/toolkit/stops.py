@@ -25,6 +25,8 @@ from toolkit.progress import Progress
 from toolkit.tracking.moved import FIRST_FOLDER
 from toolkit.tracking.store import CHANGED
 
+START = ("evolve", "--config", "config.yaml", "--json")
+RESUME = ("evolve", "--resume", "latest", "--json")
 CONCURRENCY = 4
 CONFIG = """
 data: {{path: questions.jsonl}}

@@ -16,6 +16,8 @@ import toolkit
 from tests.servers import wait_until
 from tests.toolkit.stops import (
     CONCURRENCY,
+    RESUME,
+    START,
     Command,
     ExecutorServer,
     ProposerServer,
@@ -25,8 +27,6 @@ from tests.toolkit.stops import (
     write_config,
 )
 
-START = ("evolve", "--config", "config.yaml", "--json")
-RESUME = ("evolve", "--resume", "latest", "--json")
 FILTERED = ("in validation 4?", "in held-out 7?")  # questions that the executor always refuses
 
 
