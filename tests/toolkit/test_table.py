@@ -1,7 +1,8 @@
+"""A table's formats, columns, rows and splits."""
+
 import csv
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow
@@ -11,40 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
+from tests.toolkit.tables import CSV, MOMENT, ROW, good, make_folder, placeless, read, read_rows
 from toolkit.data.questions import Question
 from toolkit.data.records import MAX_MB
-from toolkit.data.table import read_table, read_unlabelled
-
-ROW = {"video": "a.mp4", "question": "How many?", "options": ["one", "two"], "answer": "B"}
-CSV = "video,question,A,B,answer,end\na.mp4,How many?,one,two,B,12.5\n"
+from toolkit.data.table import read_table
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("table")
-    for name in ["a.mp4", "b.mp4", "pier.mp4", "shed/day 2.mp4", "映像/cafe\u0301.mp4"]:
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).touch()
-    return folder
-
-
-def read(folder, content, name="q.csv", validation=0.5, split_seed=0):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, folder, validation=validation, split_seed=split_seed)
-
-
-def read_rows(folder, *changes, **settings):
-    return read(folder, "\n".join(json.dumps(ROW | change) for change in changes), "q.jsonl", **settings)
-
-
-def good(result):
-    questions, problems = result
-    assert problems == []
-    return questions
-
-
-def placeless(result):
-    return [replace(question, place="") for question in good(result)]
+    return make_folder(tmp_path_factory)
 
 
 def test_every_column_is_read(folder):
@@ -88,40 +64,6 @@ def test_csv_as_users_save_it(folder, content):
 
 
 @pytest.mark.parametrize(
-    ("options", "answer", "expected"),
-    [
-        (["one", "two"], "b", "B"),
-        (["one", "two"], "(B)", "B"),
-        (["one", "two"], " TWO", "B"),
-        (["A. one", "B. two"], "B. two", "B"),
-        (["a cup", "a jug"], "a\u00a0jug", "B"),
-        (["us", "US"], "US", "B"),
-        ([3, 1, 2], 1, "B"),
-        (["A", "B"], "B", "B"),
-        (["B", "A"], "A. B", "A"),
-        (["same", "same"], "B", "B"),
-        (["B. Tyler", "A. Wade"], "A. Wade", "B"),
-    ],
-)
-def test_answers(folder, options, answer, expected):
-    assert good(read_rows(folder, {"options": options, "answer": answer}))[0].answer == expected
-
-
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [
-        (["(a) one", "(b) two", None, ""], ("one", "two")),
-        (["A. Wade", "B. Tyler", "D. Carter"], ("A. Wade", "B. Tyler", "D. Carter")),
-        (["A.D. 79", "B.C. 44"], ("A.D. 79", "B.C. 44")),
-        (["A dog", "B movie"], ("A dog", "B movie")),
-        ("[0, 1.50]", ("0", "1.50")),
-    ],
-)
-def test_options(folder, options, expected):
-    assert good(read_rows(folder, {"options": options}))[0].options == expected
-
-
-@pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"answer": 1}, "count from 0 or from 1"),
@@ -153,120 +95,6 @@ def test_a_bad_row_is_reported_and_the_rest_kept(folder, change, cause):
     assert question.place == "q.jsonl, line 2"
     assert problem.startswith("q.jsonl, line 1: ")
     assert cause in problem
-
-
-MOMENT = {"options": None, "answer": None, "spans": [[1, 2.5]]}
-
-
-@pytest.mark.parametrize(
-    ("spans", "expected"),
-    [
-        ([0, 2.5], ((0, 2.5),)),
-        ([[7, 9], [1, 2]], ((7, 9), (1, 2))),
-        (" [[1, 2.5]]", ((1, 2.5),)),
-        ("[(1, 2), (3, 4)]", ((1, 2), (3, 4))),
-        (["1,5", "2,5"], ((1.5, 2.5),)),
-    ],
-)
-def test_spans(folder, spans, expected):
-    (question,) = good(read_rows(folder, MOMENT | {"spans": spans}))
-    assert (question.spans, question.options, question.answer, question.kind) == (
-        expected,
-        (),
-        "",
-        "grounding",
-    )
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        *[({"spans": spans}, "no answer and no spans") for spans in ([], "[ ]", None)],
-        *[({"spans": spans}, "no list of seconds") for spans in ("1-2", 3, {"start": 1, "end": 2})],
-        *[({"spans": spans}, "other than pairs") for spans in ("[1,5, 2,5]", [[1, 2], 3], [[]], [1])],
-        *[({"spans": [start, 99]}, "not seconds") for start in (-1, "1:30", None, True, float("inf"))],
-        *[({"spans": [[0, 1], [5, end]]}, "does not end after") for end in (5, 2)],
-        ({"spans": [{"start": 1, "end": 2}]}, "neither text nor a number"),
-        ({"spans": ["1,234", 2000]}, "decimals or thousands"),
-        ({"end": 1}, "hidden by end"),
-        ({"answer": "B"}, "Keep one kind"),
-        ({"A": "one"}, "Keep one kind"),
-    ],
-)
-def test_bad_spans_are_reported(folder, change, cause):
-    _, (problem,) = read_rows(folder, MOMENT | change, MOMENT)
-    assert problem.startswith("q.jsonl, line 1: ")
-    assert cause in problem
-
-
-def test_grounding_needs_a_table_of_its_own(folder):
-    questions, (problem,) = read_rows(folder, MOMENT, {}, {"spans": []})
-    assert [question.kind for question in questions] == ["choice", "choice"]
-    assert problem.startswith("q.jsonl, line 1: this row is grounding, but q.jsonl, line 2 is multiple")
-
-
-OPEN = {"options": None, "answer": "two"}
-
-
-@pytest.mark.parametrize(
-    ("answer", "accepted"),
-    [
-        (" a red car ", ("a red car",)),
-        (0, ("0",)),
-        (False, ("False",)),
-        (["sofa", "couch", "", "sofa"], ("sofa", "couch")),
-        ("['sofa', 2.50]", ("sofa", "2.5")),
-        ("red, white", ("red, white",)),
-        (["[unclear]"], ("[unclear]",)),
-        (["B"], ("B",)),
-    ],
-)
-def test_open_questions_stand_beside_multiple_choice(folder, answer, accepted):
-    choice, question = good(read_rows(folder, {}, OPEN | {"answer": answer}))
-    assert (choice.kind, question.kind, question.accepted) == ("choice", "open", accepted)
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ([OPEN | {"answer": answer} for answer in ("B", "(c)", "A. one")], "no options, as have 2 more"),
-        ([{}, OPEN, OPEN, OPEN | {"answer": "B"}], "line 4: this row has a letter for its answer"),
-        *[
-            ([OPEN | {column: ["x"]}] * 2, f"{column!r} looks like options")
-            for column in ("choices", "Candidates", "option0", "Option 1", "a0", "Answer A", "answer_choices")
-        ],
-    ],
-)
-def test_lost_options_make_no_open_question(folder, rows, cause):
-    (problem,) = read_rows(folder, *rows)[1]
-    assert cause in problem
-
-
-@pytest.mark.parametrize("number", ["12.000", "1,250"])
-def test_a_number_is_not_guessed_where_the_comma_may_mark_decimals(folder, number):
-    content = f'video,question,answer\na.mp4,How far?,"{number}"'
-    assert good(read(folder, content))[0].accepted == (number,)
-    assert "decimals or thousands" in read(folder, content.replace(",", ";", 4))[1][0]
-
-
-def test_a_letter_may_be_one_open_answer_among_others(folder):
-    assert good(read_rows(folder, OPEN, OPEN, OPEN | {"answer": "B"}))[2].accepted == ("B",)
-
-
-@pytest.mark.parametrize(
-    ("rows", "is_open", "kinds"),
-    [
-        (",,,", False, ["grounding"]),
-        (",,,", True, ["open"]),
-        (",,,\n,,two,", False, ["open", "open"]),
-        (',,,\n,,,"[1, 2]"', True, ["grounding", "grounding"]),
-        ("x,y,7,\n,,,", True, ["choice", "open"]),
-    ],
-)
-def test_what_an_unlabelled_row_asks_for(folder, rows, is_open, kinds):
-    lines = ["video,question,A,B,answer,spans", *(f"a.mp4,Why?,{row}" for row in rows.split("\n"))]
-    (folder / "new.csv").write_text("\n".join(lines))
-    assert [one.kind for one in good(read_unlabelled(folder / "new.csv", folder, is_open=is_open))] == kinds
 
 
 def test_all_problems_come_at_once_with_their_lines(folder):
