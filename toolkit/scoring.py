@@ -181,6 +181,7 @@ class Scorer:
                 question.blind,
                 pictures,
                 question.is_open,
+                question.start_s,
             )
             asked[made := Job(source, task, keep_exchanges)] = question
             return made

@@ -31,6 +31,7 @@ class Task:
     blind: bool = False  # the executor gets the text of each call and none of its pictures
     keep_pictures: bool = False  # in the exchanges
     is_open: bool = False  # the answer is any text or number
+    start_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

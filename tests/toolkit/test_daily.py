@@ -23,7 +23,7 @@ from tests.support import OPTIONS, ScriptedModels, colour_at, harness, write_vid
 from toolkit.cli import main
 from toolkit.commands.check import _smallest_gain
 from toolkit.config import load_config
-from toolkit.deployment import settings_for
+from toolkit.deployed_settings import settings_for
 from toolkit.exported import read_settings, split_header, with_header
 from toolkit.harnesses import find_harness
 from toolkit.tracking.store import Tracker

@@ -8,7 +8,8 @@ from harness.runtime.services import Models
 from toolkit.config import ConfigSource, Overrides
 from toolkit.data import cells, gold
 from toolkit.data.questions import Question
-from toolkit.deployment import Prediction, answer_questions, settings_for
+from toolkit.deployed_settings import settings_for
+from toolkit.deployment import Prediction, answer_questions
 from toolkit.progress import Progress
 
 

@@ -11,7 +11,8 @@ from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config import ConfigSource, Overrides
 from toolkit.data.table import read_unlabelled
-from toolkit.deployment import Prediction, answer_questions, settings_for
+from toolkit.deployed_settings import settings_for
+from toolkit.deployment import Prediction, answer_questions
 from toolkit.outputs import destination
 from toolkit.progress import Progress
 

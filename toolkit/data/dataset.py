@@ -118,6 +118,7 @@ def load_dataset(
         for q in questions
     ]
     scorers = {question.judge.fingerprint for question in questions if question.judge}
+    questions = [replace(one, unit=one.group or one.video) for one in questions]
     return Dataset(questions, content_key(sorted(rows), *scorers))
 
 

@@ -34,6 +34,8 @@ class Question:
     is_open: bool = False  # the answer is any text or number
     accepted: tuple[str, ...] = ()  # the right answers to an open question
     judge: Judge | None = field(default=None, repr=False)  # scores it in place of the normalised match
+    start_s: float | None = None  # the second before which the video is hidden
+    unit: str = ""  # shared by the questions of one video, its copies and its group; set by `load_dataset`
 
     @property
     def kind(self) -> Kind:

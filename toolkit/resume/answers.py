@@ -82,6 +82,8 @@ class _KeptAnswers:
 
     def _key(self, job: Job) -> str:
         task = vars(job.task) | {"video": self._videos[job.task.video]}
+        if job.task.start_s is None:  # as in the journals that have no such field
+            del task["start_s"]
         return content_key("answer", job.source, task, job.keep_exchanges)
 
 
