@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,22 +26,36 @@ from harness.video.index import VideoIndex
 from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
 
-_SECONDS = 300
 _SHOT_S = 5
 _REPLIES: dict[Kind, str] = {"choice": "A", "open": "a red car", "grounding": "[10, 25]"}
 
 
-def stub_session(limits: HarnessSettings, *, confidence: float = 0.6, kind: Kind = "choice") -> Session:
+@dataclass(frozen=True)
+class ClipShape:
+    """The length and frame rate of the made-up clip. A search takes those of its median validation clip."""
+
+    duration_s: float = 300
+    fps: float = 1
+
+
+_LONG = ClipShape()
+
+
+def stub_session(
+    limits: HarnessSettings, *, confidence: float = 0.6, kind: Kind = "choice", clip: ClipShape = _LONG
+) -> Session:
     """One made-up question, on which the model gives its first option that probability."""
     models = _StubModels(confidence, _REPLIES[kind])
     services = Services(CachedExecutor(models, Store()), models, models, Store())
     options = ["one", "two", "three", "four"] if kind == "choice" else []
-    return Session(services, limits, None, _StubClip(), "What is there?", options, kind)
+    return Session(services, limits, None, _StubClip(clip), "What is there?", options, kind)
 
 
-def dry_run(source: str, limits: HarnessSettings, confidence: float, *, kind: Kind = "choice") -> Usage:
+def dry_run(
+    source: str, limits: HarnessSettings, confidence: float, *, kind: Kind = "choice", clip: ClipShape = _LONG
+) -> Usage:
     """The cost of such a question. The source runs in this process, unconfined: it must be our own."""
-    session = stub_session(limits, confidence=confidence, kind=kind)
+    session = stub_session(limits, confidence=confidence, kind=kind, clip=clip)
 
     def call(name: str, **arguments: object) -> Any:
         return json.loads(encode(session.serve(name, json.loads(encode(arguments)))))
@@ -52,8 +67,9 @@ def dry_run(source: str, limits: HarnessSettings, confidence: float, *, kind: Ki
 class _StubClip(Clip):
     """A frame a second, in shots of one colour each."""
 
-    def __init__(self) -> None:
-        index = VideoIndex(8, 8, [float(second) for second in range(_SECONDS)], _SECONDS, 0, False, [], [])
+    def __init__(self, shape: ClipShape) -> None:
+        times_s = [frame / shape.fps for frame in range(max(1, round(shape.duration_s * shape.fps)))]
+        index = VideoIndex(8, 8, times_s, shape.duration_s, 0, False, [], [])
         super().__init__(Video(Path(), "", index), None, Store())
 
     def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:

@@ -1,10 +1,11 @@
 """What holds for a proposer throughout a search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
 
 from harness.context import Kind
+from harness.runtime.dry import ClipShape
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
 from harness.video.picture import Picture
@@ -37,6 +38,8 @@ class Terms:
     viewer: Viewer | None = None  # only with multimodal feedback
     seed: int = 0
     own_scorer: bool = False  # whether the user's function scores open questions
+    probabilities: bool = True  # whether the executor gives option probabilities
+    clip: ClipShape = field(default_factory=ClipShape)  # of the dry run: the median validation clip
 
     @property
     def grounding(self) -> bool:
