@@ -42,7 +42,7 @@ class MemoClip(Clip):
         vars(self).update(vars(clip))
         self._clip = clip
         self._memo = memo
-        self._name = (self._video.digest, self._video.decoder, self.n_frames)
+        self._name = (self._video.digest, self._video.decoder, self.start_s, self.n_frames)
 
     def uniform(self, count: int) -> list[int]:
         return self._memo.get((self._name, count), lambda: self._clip.uniform(count))
@@ -54,8 +54,8 @@ class MemoClip(Clip):
     def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:
         if not frames:
             return []
-        wanted = [self.clamp(frame) for frame in frames]
-        load = cache(lambda: self._clip.pictures(wanted, max_pixels))
+        asked, wanted = list(frames), self.in_video(frames)
+        load = cache(lambda: self._clip.pictures(asked, max_pixels))
         digests = self._store.get(
             content_key("digests", self._video.digest, self._video.decoder, max_pixels, JPEG_QUALITY, wanted),
             lambda: " ".join(picture.digest for picture in load()).encode(),

@@ -31,25 +31,48 @@ _INDEX_BYTES = 64 * MAX_FRAMES  # in memory, of all videos together
 
 
 class Clip:
-    """A video up to `end_s`. Every primitive reads through it, so none can see a later frame."""
+    """A video from `start_s` to `end_s`. Every primitive reads through it, so none can see another frame.
 
-    def __init__(self, video: Video, end_s: float | None, store: Store) -> None:
+    Frame 0 is the one on screen at `start_s`, and times count from there.
+    """
+
+    def __init__(self, video: Video, end_s: float | None, store: Store, start_s: float | None = None) -> None:
         self._video = video
         self._store = store
         self._times_s = video.index.times_s
-        end_s = math.inf if end_s is None else end_s
-        self.n_frames = bisect_left(self._times_s, end_s)
-        self.duration_s = min(video.index.duration_s, end_s)
+        self.start_s = start_s or 0.0
+        end_s = min(video.index.duration_s, math.inf if end_s is None else end_s)
+        if not 0 <= self.start_s < end_s:
+            raise VideoError(
+                f"The clip starts at {self.start_s:g} s, but it ends at {end_s:g} s "
+                f"(the video lasts {video.index.duration_s:g} s). Give a start from 0 to before the end."
+            )
+        stop = bisect_left(self._times_s, end_s)
+        self._first = min(self._on_screen(0), stop - 1)
+        self.n_frames = stop - self._first
+        self.duration_s = self._since_start(end_s)
 
     def clamp(self, frame: int) -> int:
         return min(max(frame, 0), self.n_frames - 1)
 
     def time_of(self, frame: int) -> float:
-        return self._times_s[self.clamp(frame)]
+        frame = self.clamp(frame)
+        return self._since_start(self._times_s[self._first + frame]) if frame else 0.0
 
     def index_at(self, second: float) -> int:
+        return self.clamp(self._on_screen(second) - self._first)
+
+    def in_video(self, frames: Sequence[int]) -> list[int]:
+        """The video's own numbers for these frames. Caches go by them, so that its clips share values."""
+        return [self._first + self.clamp(frame) for frame in frames]
+
+    def _on_screen(self, second: float) -> int:
         # The microsecond keeps a rounding error from choosing the frame before.
-        return self.clamp(bisect_right(self._times_s, second + 1e-6) - 1)
+        return bisect_right(self._times_s, self.start_s + second + 1e-6) - 1
+
+    def _since_start(self, video_s: float) -> float:
+        # Rounded, so that 3.3 to 8.3 lasts 5 seconds and not a trifle more.
+        return round(video_s - self.start_s, 9) if self.start_s else video_s
 
     def uniform(self, count: int) -> list[int]:
         """Distinct frames evenly spaced in time, from the first to the last; a single one is the middle."""
@@ -67,7 +90,9 @@ class Clip:
 
     def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:
         """The frames in the order given, each decoded once at each size."""
-        wanted = [self.clamp(frame) for frame in frames]
+        return self._pictures(self.in_video(frames), max_pixels)
+
+    def _pictures(self, wanted: Sequence[int], max_pixels: int) -> list[Picture]:
         distinct = sorted(set(wanted))
         size = fit(self._video.index.width, self._video.index.height, max_pixels)
         stem = content_key(self._video.digest, self._video.decoder, size, JPEG_QUALITY)
@@ -91,7 +116,7 @@ class Clip:
         """A row of numbers for each of one or more frames, cached under the name of what computes them."""
 
         def rows(chunk: list[int]) -> bytes:
-            pictures = self.pictures(chunk, max_pixels)
+            pictures = self._pictures(chunk, max_pixels)
             return b"".join(
                 to_vectors(pictures[i : i + _BATCH]).tobytes() for i in range(0, len(chunk), _BATCH)
             )
@@ -106,7 +131,7 @@ class Clip:
     def _chunks(self, frames: Sequence[int]) -> Iterator[list[int]]:
         """Cut at keyframes where they allow it: a stretch in two chunks is decoded twice."""
         chunk: list[int] = []
-        for _, stretch in groupby(map(self.clamp, frames), self._video.index.stretch_of):
+        for _, stretch in groupby(self.in_video(frames), self._video.index.stretch_of):
             if len(chunk) >= _BATCH:
                 yield chunk
                 chunk = []
@@ -129,10 +154,10 @@ class VideoLibrary:
         self._videos: LRUCache[object, Video] = LRUCache(_INDEX_BYTES, _index_bytes)
         self._pinned: dict[Path, str] = {}
 
-    def clip(self, path: Path, end_s: float | None = None) -> Clip:
+    def clip(self, path: Path, end_s: float | None = None, start_s: float | None = None) -> Clip:
         """Raises VideoError, with the path in its message."""
         try:
-            return Clip(self.open(path), end_s, self._store)
+            return Clip(self.open(path), end_s, self._store, start_s)
         except VideoError as error:
             raise VideoError(f"{path}: {error}") from error
 
