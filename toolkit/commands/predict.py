@@ -55,7 +55,8 @@ def predict(
             raise InputError(f"--output: {output} holds the questions. Name another file.")
         if output.exists() and not force:
             raise InputError(f"--output: {output} exists. Name another file, or add --force to replace it.")
-    rows = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
+    questions, bad = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
+    rows = questions, [row.error for row in bad]
     found = answer_questions(str(harness), settings, rows, progress or Progress(), models)
     if output is not None:
         _write(output, found)

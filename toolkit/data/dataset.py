@@ -85,27 +85,14 @@ def load_dataset(
     questions: Sequence[Question], problems: Sequence[str], library: VideoLibrary, needed: Sequence[Split]
 ) -> Dataset:
     """Raises InputError, with `problems` and every broken video, or else each needed side that is empty."""
-
-    digests: dict[Path, str] = {}
-    durations_s: dict[Path, float] = {}
-    errors: dict[Path, VideoError] = {}
-
-    def open_video(path: Path) -> None:
-        try:
-            video = library.pin(path)
-            digests[path], durations_s[path] = video.digest, video.index.duration_s
-        except VideoError as error:
-            errors[path] = error
-
-    videos = list(dict.fromkeys(question.path for question in questions))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(open_video, videos))
-    broken = [
-        f"{question.place}: the video {question.video!r} is broken. {errors[question.path]}"
-        for question in questions
-        if question.path in errors
-    ]
-    problems = [*problems, *broken, *_spans_past_the_end(questions, durations_s)] or [
+    broken = video_problems(questions, library)
+    opened = {one.path: one for one in questions if one.id not in broken}
+    digests, durations_s = {}, {}
+    for path in opened:
+        video = library.open(path)
+        digests[path], durations_s[path] = video.digest, video.index.duration_s
+    videos = {question.path for question in questions}
+    problems = [*problems, *broken.values(), *_spans_past_the_end(questions, durations_s)] or [
         f"data.path: none of its questions, on {len(videos)} videos, is in the {split} split. Add videos or "
         "change data.split_seed; in a table of your own, a `split` column or data.validation sets the sides."
         for split in needed
@@ -120,6 +107,27 @@ def load_dataset(
     scorers = {question.judge.fingerprint for question in questions if question.judge}
     questions = [replace(one, unit=one.group or one.video) for one in questions]
     return Dataset(questions, content_key(sorted(rows), *scorers))
+
+
+def video_problems(questions: Sequence[Question], library: VideoLibrary) -> dict[str, str]:
+    """By a question's id, why it cannot be asked: its video is broken, or ends before its `start`."""
+
+    def open_video(path: Path) -> float | VideoError:
+        try:
+            return library.pin(path).index.duration_s
+        except VideoError as error:
+            return error
+
+    paths = list(dict.fromkeys(question.path for question in questions))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        opened = dict(zip(paths, pool.map(open_video, paths), strict=True))
+    problems = {}
+    for one in questions:
+        if isinstance(found := opened[one.path], VideoError):
+            problems[one.id] = f"{one.place}: the video {one.video!r} is broken. {found}"
+        elif one.start_s and one.start_s >= found:
+            problems[one.id] = f"{one.place}: start is {one.start_s:g} s, but the video ends at {found:g} s."
+    return problems
 
 
 def _spans_past_the_end(questions: Sequence[Question], durations_s: Mapping[Path, float]) -> list[str]:

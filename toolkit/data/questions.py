@@ -50,3 +50,14 @@ class Question:
         if self.judge:
             return self.judge(prediction, self.accepted, self.text)
         return float(any(matches(prediction, one, self.text) for one in self.accepted))
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row that gives no question, with as much of it as can be read."""
+
+    id: str
+    video: str
+    question: str
+    error: str  # its place, the cause and the fix
+    position: int  # among all the table's rows, good and bad, from 0

@@ -8,13 +8,13 @@ from harness.errors import InputError
 from toolkit.data import cells, gold
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.columns import named_cells, stray_options
-from toolkit.data.questions import Question, Spans, Split
+from toolkit.data.questions import BadRow, Question, Spans, Split
 from toolkit.data.records import Record, read_records
 from toolkit.data.splits import digest, draw_side
 from toolkit.data.tokens import fold
 from toolkit.data.videos import find_video, video_name
 
-__all__ = ["read_table", "read_unlabelled"]
+__all__ = ["BadRow", "read_table", "read_unlabelled"]
 
 _PUT_IT_THERE = "Put it there, or set data.videos to the folder that holds it."
 
@@ -30,8 +30,8 @@ def read_table(
     return _finish(path, _Table(path, videos, validation, split_seed, labelled=True))
 
 
-def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Question], list[str]]:
-    """As `read_table`, without gold and splits.
+def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Question], list[BadRow]]:
+    """As `read_table`, without gold and splits. Raises InputError unless a problem is one row's alone.
 
     Rows without options are open if some have an answer, ask for spans if some have spans, and else
     are as `is_open` says.
@@ -39,7 +39,17 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
     table = _Table(path, videos, 0, 0, labelled=False)
     if "spans" not in table.gold_columns and (is_open or table.gold_columns):
         table.questions = [replace(one, is_open=not one.options) for one in table.questions]
-    return _finish(path, table)
+    questions, problems = _finish(path, table)
+    errors: dict[str, list[str]] = {}
+    for problem in problems:
+        errors.setdefault(problem.partition(": ")[0], []).append(problem)
+    if not questions or errors.keys() - table.rows.keys():
+        raise InputError(*problems)
+    return questions, [
+        BadRow(*cells, " ".join(errors[place]), position)
+        for position, (place, cells) in enumerate(table.rows.items())
+        if place in errors
+    ]
 
 
 def _finish(path: Path, table: "_Table") -> tuple[list[Question], list[str]]:
@@ -67,11 +77,13 @@ class _Table:
         self.gold_columns: set[str] = set()  # those that rows without options fill
         self.lettered: list[str] = []  # the places of rows without options whose answer looks like one
         self.is_found: dict[str, bool] = {}  # by the video's name
+        self.rows: dict[str, tuple[str, str, str]] = {}  # each one's id, video and question, by its place
         for record in read_records(path):
             self._add(record)
 
     def _add(self, record: Record) -> None:
         if record.problem:
+            self.rows[record.place] = ("", "", "")
             self.problems.append(f"{record.place}: {record.problem}")
         if all(cells.is_blank(value) for _, value in record.cells):
             return
@@ -82,6 +94,7 @@ class _Table:
         given_id = read(self._id, record.place, otherwise="")
         video, path = read(self._video, otherwise=("", self.videos))
         text, category, group = read.required("question"), read.text("category"), read.text("group")
+        self.rows[record.place] = (given_id, video or RowReader(row).text("video"), text)
         side = read(cells.split, otherwise=None) if self.labelled else None
         end_s = read(cells.end_s, otherwise=None)
         options, answer, accepted, spans = self._options_and_gold(record, read, end_s)
