@@ -170,8 +170,7 @@ class Context:
         The answer is a letter; for an open question, the reply without thoughts or a leading "Answer:";
         for grounding, a span such as "12.5-30". It takes the keywords of `vlm_scores`.
         """
-        scores = self.vlm_scores(frames, prompt, **call)
-        return max(scores, key=scores.__getitem__, default="")
+        return self._choose(frames, prompt, **call)[0]
 
     def vlm_scores(
         self,
@@ -191,7 +190,7 @@ class Context:
         `role` is as in `agent`. `max_pixels` is for each frame, and `max_tokens` for the reply.
         """
         sizes = {"n_frames": n_frames, "max_pixels": max_pixels, "max_tokens": max_tokens}
-        return self._call("choose", frames=frames, prompt=prompt, options=options, role=role, **sizes)
+        return self._choose(frames, prompt, options=options, role=role, **sizes)[1]
 
     def ask_vlm(
         self,
@@ -217,6 +216,12 @@ class Context:
         """As `ask_vlm`, on one region of the frames, magnified. Each frame costs a render."""
         views = [view for frame in frames if (view := self.tools.crop(frame, box))]
         return self.ask_vlm(prompt, views, **call) if views else ""
+
+    def _choose(self, frames: Frames | None, prompt: str | None, **call: Any) -> tuple[str, dict[str, float]]:
+        keywords = dict.fromkeys(("options", "role", "n_frames", "max_pixels", "max_tokens"))
+        if unknown := sorted(call.keys() - keywords.keys()):
+            raise TypeError(f"Context.vlm_answer() got an unexpected keyword argument {unknown[0]!r}")
+        return self._call("choose", frames=frames, prompt=prompt, **(keywords | call))
 
 
 def letters(count: int) -> list[str]:

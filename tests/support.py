@@ -172,6 +172,7 @@ def _completion(body):
         [Picture(base64.b64decode(url.partition(",")[2])) for url in urls], parts[-1]["text"]
     )
     top = [{"token": f" {letter}", "logprob": np.log(share)} for letter, share in reply.letters.items()]
+    top = top or [{"token": reply.text, "logprob": 0}, {"token": "...", "logprob": -20}]
     logprobs = {"content": [{"token": reply.text, "logprob": 0, "top_logprobs": top}]}
     choice = {"message": {"content": reply.text}, "logprobs": logprobs if body.get("logprobs") else None}
     return {"choices": [choice]}

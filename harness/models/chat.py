@@ -2,17 +2,21 @@
 
 import base64
 import json
+import math
 import threading
+from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache, cached
 
-from harness.models.executor import TOP_TOKENS, Reply, Request, letter_of, letter_probabilities
+from harness.models.executor import TOP_TOKENS, Reply, Request
+from harness.models.probabilities import at_lone_letters, letter_of
 from harness.models.transport import CallError
 from harness.video.picture import Picture
 
 _HOLE = {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64,"}}
 _BEFORE_PICTURE = b'"url": "data:image/jpeg;base64,'  # no text can hold it, since its quotes are escaped
+_MOST_TOKENS = 20_000_000  # more than any model takes in one call
 
 
 class EmptyReplyError(CallError):
@@ -23,6 +27,13 @@ class EmptyReplyError(CallError):
 
 class FilteredError(CallError):
     final = True
+
+
+@dataclass(frozen=True)
+class Completion:
+    reply: Reply
+    model: str | None = None  # the one that the server says has answered
+    lacks_probabilities: bool = False  # it has text, and no token of it comes with alternatives
 
 
 def write_body(request: Request, model: str, logprobs: bool) -> bytes:
@@ -45,7 +56,7 @@ def _base64(picture: Picture) -> bytes:
     return base64.b64encode(picture.jpeg)
 
 
-def read_reply(response: bytes) -> Reply:
+def read_completion(response: bytes) -> Completion:
     """Raises CallError."""
     try:
         return _read(json.loads(response))
@@ -53,7 +64,7 @@ def read_reply(response: bytes) -> Reply:
         raise CallError("its reply is no chat completion") from None
 
 
-def _read(completion: dict[str, Any]) -> Reply:
+def _read(completion: dict[str, Any]) -> Completion:
     choice = completion["choices"][0]
     text, ending = choice["message"].get("content"), choice.get("finish_reason")
     if ending == "content_filter" and not text:
@@ -65,16 +76,56 @@ def _read(completion: dict[str, Any]) -> Reply:
         raise CallError(f"its reply holds no text, and ended with {ending!r}")
     if not text.strip() and ending != "length":
         raise EmptyReplyError("its reply is empty")
-    tokens = (choice.get("logprobs") or {}).get("content") or []
-    top = next((token.get("top_logprobs") for token in tokens if letter_of(token["token"])), None) or []
-    usage = completion.get("usage") or {}
+    tokens, model = _tokens(choice.get("logprobs")), completion.get("model")
+    first, *later = at_lone_letters(text, tokens) or [{}]
+    reply = Reply(
+        text.strip(), first, token_counts(completion), ending == "length", later if any(later) else []
+    )
+    lacks_probabilities = bool(reply.text) and not any(others for _, others in tokens)
+    return Completion(reply, model if model and isinstance(model, str) else None, lacks_probabilities)
+
+
+def token_counts(completion: dict[str, Any]) -> dict[str, int]:
+    """Those of `Reply.tokens` that the server gives and that can be true."""
+    usage = _fields(completion.get("usage"))
     counts = {
         "prompt_tokens": usage.get("prompt_tokens"),
-        "reused_tokens": (usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        "reused_tokens": _fields(usage.get("prompt_tokens_details")).get("cached_tokens"),
         "output_tokens": usage.get("completion_tokens"),
     }
-    return Reply(
-        text.strip(),
-        letter_probabilities((other["token"], other["logprob"]) for other in top),
-        {name: count for name, count in counts.items() if isinstance(count, int)},
-    )
+    return {
+        name: count for name, count in counts.items() if type(count) is int and 0 <= count <= _MOST_TOKENS
+    }
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _tokens(logprobs: Any) -> list[tuple[str, list[tuple[str, float]]]]:
+    """Each token with its alternatives. Log-probabilities that cannot be read do not cost the reply."""
+    try:
+        return [(_spelling(token), _alternatives(token)) for token in logprobs["content"]]
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        return []
+
+
+def _alternatives(token: dict[str, Any]) -> list[tuple[str, float]]:
+    listed = list(dict.fromkeys(map(_scored, token.get("top_logprobs") or [])))  # a server may repeat one
+    if len(listed) < 2:  # one token alone says nothing of the other options
+        return []
+    said = _scored(token)
+    letter = letter_of(said[0])
+    # A token that was sampled need not be among the likeliest.
+    return [*listed, said] if letter and all(letter_of(other) != letter for other, _ in listed) else listed
+
+
+def _scored(token: dict[str, Any]) -> tuple[str, float]:
+    logprob = token.get("logprob")  # JSON has no minus infinity, so some servers write null
+    return _spelling(token), -math.inf if logprob is None else float(logprob)
+
+
+def _spelling(token: dict[str, Any]) -> str:
+    if (codes := token.get("bytes")) and isinstance(codes, list):
+        return bytes(codes).decode(errors="replace")
+    return str(token["token"])

@@ -47,6 +47,11 @@ class EndpointExecutor:
         self._traffic = Traffic(settings.concurrency)
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
         self._closed = threading.Event()
+        self.served_model: str | None = (
+            None  # the name in the server's replies, which may be an alias's target
+        )
+        self.gives_probabilities = True
+        self._swap: str | None = None  # what to say once another model has answered
         self._wants_logprobs = True
         self._mute = False  # whether even the call that is known to be good gets an empty reply
         self._too_slow: list[tuple[int, int]] = []  # pictures and tokens of calls that timed out alone
@@ -56,19 +61,42 @@ class EndpointExecutor:
     @property
     def identity(self) -> str:
         # The first replica names the service: two servers may give one name to different weights.
-        return content_key(
-            self._settings.replicas[0], self._settings.model, self._revision, self._wants_logprobs
-        )
+        service = (self._settings.replicas[0], self._settings.model, self._revision, self._wants_logprobs)
+        if self.served_model in (None, self._settings.model):
+            return content_key(*service)
+        return content_key(*service, self.served_model)
 
     def check(self) -> None:
-        """Learn whether every replica gives log-probabilities, and takes as many pictures as a seed shows."""
+        """Learn each replica's model, and whether it gives probabilities and takes a seed's pictures."""
         if problems := list(filter(None, self._pool.map(self._problem, self._replicas.all))):
             raise InputError(*problems)
-        if not self._wants_logprobs:
-            logger.warning("The server refuses to give log-probabilities, so options score 1 or 0.")
+        named = {replica.model: replica.url for replica in self._replicas.all if replica.model}
+        if len(named) > 1:
+            models = ", ".join(f"{url} runs {model!r}" for model, url in named.items())
+            raise InputError(
+                f"executor.base_url: the replicas run different models: {models}. "
+                "List only servers of one model."
+            )
+        self._accept(chat.Completion(Reply("", {}), next(iter(named), None)))
+        self.gives_probabilities &= self._wants_logprobs
+        if not self.gives_probabilities:
+            how = "ignores the request for" if self._wants_logprobs else "refuses to give"
+            logger.warning("The server %s log-probabilities, so options score 1 or 0.", how)
 
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
         return (map if len(requests) == 1 else self._pool.map)(self._complete, requests)
+
+    def ask_replica(self, url: str, requests: Sequence[Request]) -> list[Reply | None]:
+        """What one of `ExecutorSettings.replicas` says now, past all caches. None for a call it refuses."""
+        replica = next(one for one in self._replicas.all if one.url == url)
+
+        def ask(request: Request) -> Reply | None:
+            try:
+                return self._complete(request, replica)
+            except RequestRefusedError:
+                return None
+
+        return list(self._pool.map(ask, requests))
 
     def close(self) -> None:
         self._closed.set()
@@ -102,27 +130,32 @@ class EndpointExecutor:
             return _final(faults) or sum(map(_unreachable, faults)) >= _TRIES_TO_CONNECT
 
         try:
-            self._send(replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures), hopeless, only=replica)
+            greeting = replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures)
+            completion = self._send(greeting, hopeless, only=replica)
         except _GaveUpError as failure:
             if not failure.empty:
                 raise
             self._mute = True
+        else:
+            replica.model = completion.model
+            if completion.lacks_probabilities:
+                self.gives_probabilities = False
 
-    def _complete(self, request: Request) -> Reply:
+    def _complete(self, request: Request, only: Replica | None = None) -> Reply:
         # The server may have come back only just now, so a request gets a second series of tries.
         for _ in range(2):
             try:
-                return self._send(request, _final)
+                return self._accept(self._send(request, _final, only=only))
             except _GaveUpError as error:
                 failure = error
-            self._require_health()
+            self._require_health(only)
         if failure.empty:
             return Reply("", {})
         if any(fault.may_be_load for fault in failure.faults):
-            return self._complete_alone(request, failure)
+            return self._complete_alone(request, failure, only)
         raise _refusal(request, failure)
 
-    def _complete_alone(self, request: Request, failure: _GaveUpError) -> Reply:
+    def _complete_alone(self, request: Request, failure: _GaveUpError, only: Replica | None) -> Reply:
         """Under load a small call gets through where a large one does not, so the other calls pause."""
         size = (len(request.shown), request.max_tokens)
         with self._traffic.alone():
@@ -130,7 +163,9 @@ class EndpointExecutor:
             if failure.fault.timed_out and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
                 raise _refusal(request, failure)
             try:
-                return self._send(request, lambda faults: not faults[-1].unavailable, queue=False)
+                return self._accept(
+                    self._send(request, lambda faults: not faults[-1].unavailable, only=only, queue=False)
+                )
             except _GaveUpError as error:
                 failure = error
             if failure.fault.timed_out:
@@ -139,12 +174,25 @@ class EndpointExecutor:
             raise InfrastructureError(
                 f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
             )
-        self._require_health()
+        self._require_health(only)
         raise _refusal(request, failure)
 
-    def _require_health(self) -> None:
+    def _accept(self, completion: chat.Completion) -> Reply:
+        """The reply, unless this one or any before it came from another model."""
+        self.served_model = self.served_model or completion.model
+        if completion.model not in (None, self.served_model):
+            self._swap = (
+                f"executor.model: the server's replies came from {self.served_model!r}, and now come from "
+                f"{completion.model!r}. Scores of two models do not compare. Serve the first one again, or "
+                "start anew with a name in executor.model that stands for one model only."
+            )
+        if self._swap:
+            raise InfrastructureError(self._swap)
+        return completion.reply
+
+    def _require_health(self, only: Replica | None) -> None:
         try:
-            self._send(_KNOWN_GOOD, _final)
+            self._accept(self._send(_KNOWN_GOOD, _final, only=only))
         except _GaveUpError as failure:
             if not (failure.empty and self._mute):
                 raise InfrastructureError(failure.server.diagnose(failure.fault)) from None
@@ -156,7 +204,7 @@ class EndpointExecutor:
         *,
         only: Replica | None = None,
         queue: bool = True,
-    ) -> Reply:
+    ) -> chat.Completion:
         """Try each replica, and again after a pause, until the retries end or the faults are hopeless."""
         faults: list[CallError] = []
         tried: list[Replica] = []
@@ -167,10 +215,12 @@ class EndpointExecutor:
             with self._traffic.turn(request, write) if queue else nullcontext(write()) as body:
                 if self._closed.is_set():
                     raise InfrastructureError("The executor was closed.")
+                if self._swap:
+                    raise InfrastructureError(self._swap)
                 tried.append(replica := only or self._replicas.choose(key, tried))
                 try:
                     with self._replicas.using(replica):
-                        return chat.read_reply(replica.server.post(body))
+                        return chat.read_completion(replica.server.post(body))
                 except CallError as fault:
                     faults.append(fault)
             if (retries := len(faults) - 1 - others) >= 0:

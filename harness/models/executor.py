@@ -1,15 +1,16 @@
 """What is asked of the frozen model, whichever back end runs it."""
 
 import json
-import math
 import re
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from harness.cache import Store, content_key
+from harness.models.probabilities import letter_of as letter_of
+from harness.models.probabilities import letter_probabilities as letter_probabilities
 from harness.video.picture import Picture
 
 TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for a token
@@ -17,7 +18,7 @@ TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for
 _CONTROL_TOKEN = re.compile(
     r"<(?=\|\w+\|>|(?:image|video|audio|global-img|fake_token_around_image|end_of_\w+|row_\d_col_\d)>)"
 )
-_LETTER_TOKEN = re.compile(r"[\s(*]*([A-Z])[.)]?")
+_REPLY_FORMAT = 2  # raised whenever a server's response is read differently, so that the cache starts afresh
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Reply:
     # What it cost, where the back end says: `prompt_tokens`, `reused_tokens` (those of the prompt that a
     # prefix cache supplied) and `output_tokens`.
     tokens: dict[str, int] = field(default_factory=dict, compare=False)
+    cut_off: bool = False  # by the limit on its tokens
+    later_letters: list[dict[str, float]] = field(default_factory=list)  # at each further lone letter
 
 
 class Executor(Protocol):
@@ -100,25 +103,13 @@ class CachedExecutor:
                 self.waiting -= 1
 
     def _key(self, request: Request) -> str:
-        return content_key(self.executor.identity, request.prefix, request.prompt, request.max_tokens)
+        identity = self.executor.identity
+        return content_key(_REPLY_FORMAT, identity, request.prefix, request.prompt, request.max_tokens)
 
     def _ask(self, requests: list[Request]) -> Iterator[bytes]:
         for reply in self.executor.complete(requests):
             with self._lock:
                 self._tally.update(paid_calls=1, **reply.tokens)
-            yield json.dumps({"text": reply.text, "letters": reply.letters}).encode()
-
-
-def letter_of(token: str) -> str | None:
-    """The capital letter that a token consists of, spaces and brackets aside."""
-    match = _LETTER_TOKEN.fullmatch(token)
-    return match[1] if match else None
-
-
-def letter_probabilities(alternatives: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """Each letter's probability, from the tokens and log-probabilities of one position."""
-    probabilities: dict[str, float] = defaultdict(float)
-    for token, logprob in alternatives:
-        if letter := letter_of(token):
-            probabilities[letter] += math.exp(logprob)
-    return dict(probabilities)
+            rare = {"cut_off": reply.cut_off, "later_letters": reply.later_letters}
+            fields = {name: value for name, value in rare.items() if value}
+            yield json.dumps({"text": reply.text, "letters": reply.letters, **fields}).encode()

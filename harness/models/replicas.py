@@ -21,6 +21,7 @@ _REST_S = 10
 class Replica:
     url: str
     server: Transport
+    model: str | None = None  # as its replies named it in the first check
     busy: int = 0  # calls in flight
     faults: int = 0  # in a row
     failed_at: float = 0

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from harness.context import Kind, View, letters, standard_prompt
 from harness.models.executor import Reply
+from harness.models.probabilities import LONE_LETTER
 from harness.replies import read_choice
 from harness.runtime.calls import Count, Pixels, Tokens, primitive
 from harness.runtime.dialogue import thin
@@ -16,6 +17,8 @@ from harness.settings import HarnessSettings
 from harness.spans import Span, read_span, span_text
 from harness.texts import read_text
 from harness.video.clip import Clip
+
+_PLACES_TRIED = 4  # at each end of a reply, since each try reads all of it again
 
 
 class Session(ToolSession):
@@ -44,7 +47,10 @@ class Session(ToolSession):
         self._kind = kind
         self._notes: list[str] = []
         self.probabilities: dict[str, float] = {}  # of the last choice among the question's own options
-        self.unreadable = False  # whether the last reply that should have given an answer gave none
+        self.chosen = ""  # the letter that the model said with them, which need not be the likeliest
+        self.unreadable = False  # whether the last reply that should have given an answer gave none, or half
+        self.cut_off = False  # whether that reply ended at the limit on its tokens
+        self._cut_off_texts: set[str] = set()
 
     @primitive
     def time_of(self, frame: int) -> float:
@@ -68,21 +74,23 @@ class Session(ToolSession):
         n_frames: Count | None,
         max_pixels: Pixels | None,
         max_tokens: Tokens | None,
-    ) -> dict[str, float]:
+    ) -> tuple[str, dict[str, float]]:
+        """The answer, and each answer's score."""
         options = options or self._options
         if prompt is None:
             prompt = standard_prompt(self._question, options, self._clip.duration_s, self._kind)
         shown = self._select(frames, n_frames, self._limits.frames)
         reply = self.dialogue.call(shown, prompt, max_tokens or self._limits.answer_tokens, max_pixels, role)
-        if reply is None or not (choice := self._read(reply.text, options)):
-            return {}
-        known = _probabilities(reply, choice, len(options)) if options else {}
+        if reply is None or not (choice := self._read(reply.text, options, reply.cut_off)):
+            return "", {}
+        known = _probabilities(reply, choice, options) if options else {}
         self.probabilities = known if options == self._options else {}
-        return known or {**dict.fromkeys(letters(len(options)), 0.0), choice: 1.0}
+        self.chosen = choice if self.probabilities else ""
+        return choice, known or {**dict.fromkeys(letters(len(options)), 0.0), choice: 1.0}
 
     @primitive
     def read_choice(self, reply: str) -> str:
-        return self._read(reply, self._options)
+        return self._read(reply, self._options, reply in self._cut_off_texts)
 
     @primitive
     def read_span(self, reply: str) -> Span | None:
@@ -100,6 +108,8 @@ class Session(ToolSession):
     ) -> str:
         shown = self._select(frames, n_frames, 0)
         reply = self.dialogue.call(shown, prompt, max_tokens or self._limits.note_tokens, max_pixels, role)
+        if reply and reply.cut_off:
+            self._cut_off_texts.add(reply.text)
         return reply.text if reply else ""
 
     @primitive
@@ -120,9 +130,12 @@ class Session(ToolSession):
             return self._clip.uniform(default if count is None else count)
         return frames if count is None else thin(frames, count)
 
-    def _read(self, reply: str, options: Sequence[str]) -> str:
+    def _read(self, reply: str, options: Sequence[str], cut_off: bool) -> str:
         answer = read_answer(reply, options, self._clip.duration_s, self._kind)
-        self.unreadable = answer is None
+        self.unreadable, self.cut_off = answer is None, cut_off
+        if cut_off and not options:
+            # If one more character would change the text or the span, the model had not finished it.
+            self.unreadable |= answer != read_answer(reply + "0", options, self._clip.duration_s, self._kind)
         return span_text(answer) if isinstance(answer, tuple) else answer or ""
 
 
@@ -133,9 +146,23 @@ def read_answer(reply: str, options: Sequence[str], duration_s: float, kind: Kin
     return read_text(reply) if kind == "open" else read_span(reply, duration_s)
 
 
-def _probabilities(reply: Reply, choice: str, n_options: int) -> dict[str, float]:
-    """The options' probabilities, if the letter that they were read at is the one the reply settles on."""
-    raw = {letter: reply.letters.get(letter, 0.0) for letter in letters(n_options)}
-    if raw[choice] == 0 or max(raw, key=raw.__getitem__) != choice:
-        return {}
-    return {letter: share / sum(raw.values()) for letter, share in raw.items()}
+def _probabilities(reply: Reply, choice: str, options: Sequence[str]) -> dict[str, float]:
+    """The options' probabilities at the letter with which the reply gives its answer, if they are known."""
+    places = zip(LONE_LETTER.finditer(reply.text), [reply.letters, *reply.later_letters], strict=False)
+    candidates = [
+        (match.start(), known) for match, known in places if match[0] == choice and known.get(choice)
+    ]
+    for position, known in candidates[:_PLACES_TRIED] + candidates[_PLACES_TRIED:][-_PLACES_TRIED:]:
+        if _decides(reply.text, position, options):
+            total = sum(known.get(letter, 0.0) for letter in letters(len(options)))
+            return {letter: known.get(letter, 0.0) / total for letter in letters(len(options))}
+    return {}
+
+
+def _decides(text: str, position: int, options: Sequence[str]) -> bool:
+    """Whether another letter in this place would be the answer, which an article or a thought would not."""
+    # Two are tried, since "A" might read as the article, and one might be denied elsewhere in the reply.
+    rivals = [letter for letter in letters(len(options)) if letter != text[position]][:2]
+    return not rivals or any(
+        read_choice(text[:position] + rival + text[position + 1 :], options) == rival for rival in rivals
+    )
