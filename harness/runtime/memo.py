@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from harness.cache import Store, content_key
 from harness.video.clip import Clip, Vectors
-from harness.video.picture import JPEG_QUALITY, Picture
+from harness.video.picture import Picture
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class MemoClip(Clip):
         vars(self).update(vars(clip))
         self._clip = clip
         self._memo = memo
-        self._name = (self._video.digest, self._video.decoder, self.start_s, self.n_frames)
+        self._name = (self._video.key, self.start_s, self.n_frames)
 
     def uniform(self, count: int) -> list[int]:
         return self._memo.get((self._name, count), lambda: self._clip.uniform(count))
@@ -57,7 +57,7 @@ class MemoClip(Clip):
         asked, wanted = list(frames), self.in_video(frames)
         load = cache(lambda: self._clip.pictures(asked, max_pixels))
         digests = self._store.get(
-            content_key("digests", self._video.digest, self._video.decoder, max_pixels, JPEG_QUALITY, wanted),
+            content_key("digests", self._video.key, max_pixels, wanted),
             lambda: " ".join(picture.digest for picture in load()).encode(),
         )
         return [_Unread(digest, load, place) for place, digest in enumerate(digests.decode().split())]

@@ -16,9 +16,9 @@ from harness.errors import UndecodableError, VideoError
 from harness.settings import Decoder
 from harness.video import decord, pyav
 from harness.video.decoding import jpegs, jpegs_alone
-from harness.video.file import REPLACED, Stamp, Video, digest_of, steadily, unchanged
+from harness.video.file import REPLACED, VERSION, Stamp, Video, digest_of, steadily, unchanged
 from harness.video.index import VideoIndex
-from harness.video.picture import JPEG_QUALITY, Picture, fit
+from harness.video.picture import Picture
 from harness.video.scanning import MAX_FRAMES
 
 __all__ = ["Clip", "Vectors", "Video", "VideoLibrary"]
@@ -94,14 +94,13 @@ class Clip:
 
     def _pictures(self, wanted: Sequence[int], max_pixels: int) -> list[Picture]:
         distinct = sorted(set(wanted))
-        size = fit(self._video.index.width, self._video.index.height, max_pixels)
-        stem = content_key(self._video.digest, self._video.decoder, size, JPEG_QUALITY)
+        stem = content_key(self._video.key, max_pixels)
         try:
             blobs = self._store.map(
-                distinct, lambda frame: f"{stem}/{frame}", lambda new: jpegs(self._video, new, size)
+                distinct, lambda frame: f"{stem}/{frame}", lambda new: jpegs(self._video, new, max_pixels)
             )
         except UndecodableError:  # the frame at fault may be another question's, decoded along with these
-            blobs = jpegs_alone(self._video, distinct, size)
+            blobs = jpegs_alone(self._video, distinct, max_pixels)
         pictures = dict(zip(distinct, map(Picture, blobs), strict=True))
         return [pictures[frame] for frame in wanted]
 
@@ -123,7 +122,7 @@ class Clip:
 
         blobs = store.map(
             list(self._chunks(frames)),
-            lambda chunk: content_key(self._video.digest, self._video.decoder, max_pixels, name, chunk),
+            lambda chunk: content_key(self._video.key, max_pixels, name, chunk),
             lambda chunks: map(rows, chunks),
         )
         return np.frombuffer(b"".join(blobs), np.float32).reshape(len(frames), -1)
@@ -181,7 +180,7 @@ class VideoLibrary:
                 index = decord.scan(path) if self._decoder == "decord" else pyav.scan(path)
                 return b"%s\n%s" % (digest_of(path).encode(), index.to_bytes())
 
-        record = self._store.get(content_key(str(path.resolve()), stamp, self._decoder), scan)
+        record = self._store.get(content_key(str(path.resolve()), stamp, self._decoder, VERSION), scan)
         digest, _, index = record.partition(b"\n")
         return Video(path, digest.decode(), VideoIndex.from_bytes(index), self._decoder, stamp)
 

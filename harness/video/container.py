@@ -1,6 +1,7 @@
 """Opening a video file with PyAV, and its packets and frames in order."""
 
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -19,6 +20,10 @@ SEEKABLE = ("mov", "matroska", "mpegts", "avi", "flv", "nut")
 # No playlists, since they open other files. Audio formats are here only to be refused as audio.
 _FORMATS = ",".join([*SEEKABLE, "mpeg,asf,ogg,mxf,rm,dv,gif,ivf,yuv4mpegpipe,h264,hevc,mp3,wav,flac,aac"])
 FIX = "Copy or download it again, or convert it to MP4."
+_HEADER_BYTES = 4096
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_TS_PACKET = 188  # bytes; in .m2ts each follows four more
+_TS_SYNC = b"\x47"
 _NAL_HEADER = re.compile(b"\0\0\1(.)", re.DOTALL)
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -40,7 +45,8 @@ def file_faults(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: Path, place: int = 0) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """The file, and the stream at this place among its `video_streams`."""
     options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
     name = f"file:{path.absolute()}"
     try:
@@ -48,11 +54,9 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             file_faults(path),
             av.open(name, container_options=options, metadata_errors="ignore") as container,
         ):
-            stream = next(
-                (s for s in container.streams.video if Disposition.attached_pic not in s.disposition), None
-            )
-            if stream is None:
+            if place >= len(streams := video_streams(container)):
                 raise VideoError("The file has no video stream. Give a video, not audio only.")
+            stream = streams[place]
             if stream.codec_context is None:
                 raise VideoError("FFmpeg has no decoder for the file's codec. Convert it to H.264.")
             # FFmpeg's own threads can deadlock with PyAV's log callback at close, and they conceal
@@ -63,10 +67,17 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         raise VideoError(f"The file is cut off, damaged or not a video ({error.strerror}). {FIX}") from error
 
 
-def promised_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> int:
+def video_streams(container: InputContainer) -> list[av.VideoStream]:
+    """In the order in which a player prefers them: those marked as default first, and no cover."""
+    pictures = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & pictures]
+    return sorted(streams, key=lambda stream: Disposition.default not in stream.disposition)
+
+
+def promised_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> float:
     """The least size that the headers claim, since FFmpeg takes an early end for a normal one."""
     with path.open("rb") as file:
-        header = file.read(256)
+        header = file.read(_HEADER_BYTES)
     if format_of(container) == "mov":
         return max((entry.pos + entry.size for entry in stream.index_entries), default=0)
     if format_of(container) == "avi" and header[4:8] != b"\xff" * 4:
@@ -76,11 +87,34 @@ def promised_bytes(path: Path, container: InputContainer, stream: av.VideoStream
         unknown = (1 << 7 * n_bytes) - 1  # what a live recording writes
         size = int.from_bytes(segment[:n_bytes]) & unknown
         return 0 if size == unknown else len(header) - len(segment) + n_bytes + size
+    if format_of(container) == "flv" and len(rest := header.partition(b"\0\x08filesize\0")[2]) >= 8:
+        return float(struct.unpack_from(">d", rest)[0])
+    if format_of(container) == "asf" and len(rest := header.partition(_ASF_PROPERTIES)[2]) > 72:
+        is_broadcast = rest[72] & 1
+        return 0 if is_broadcast else int.from_bytes(rest[24:32], "little")
+    if format_of(container) == "mpegts":
+        return _end_of_last_packet(path, header)
+    return 0
+
+
+def _end_of_last_packet(path: Path, header: bytes) -> int:
+    """MPEG-TS states no length, but its packets have one size, and a cut seldom falls between two."""
+    for lead in (0, 4):
+        step = lead + _TS_PACKET
+        if header[lead::step].startswith(_TS_SYNC * 3):
+            start = (path.stat().st_size - 1) // step * step
+            with path.open("rb") as file:
+                file.seek(start + lead)
+                return start + step if file.read(1) in (_TS_SYNC, b"") else 0  # or else it is padding
     return 0
 
 
 def format_of(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
+
+
+def pixel_shape_of(source: av.VideoStream | av.VideoCodecContext) -> float:
+    return float(source.sample_aspect_ratio or 1)
 
 
 def packets_of(container: InputContainer, stream: av.VideoStream) -> Iterator[Packet]:

@@ -17,24 +17,23 @@ from harness.video import decord, pyav
 from harness.video.file import Video
 from harness.video.picture import Picture
 
-Size = tuple[int, int]
 _Wanted = dict[int, Future[bytes]]
 
 _THREADS = min(os.cpu_count() or 1, 16)  # more at once would only cost memory
 _STRETCHES = 16  # for one opening of the file, at most
 
 
-def jpegs(video: Video, frames: Sequence[int], size: Size) -> Iterator[bytes]:
-    """The frames, which ascend, at this size. Raises VideoError."""
-    return (future.result() for future in _decoders(os.getpid()).ask(video, frames, size))
+def jpegs(video: Video, frames: Sequence[int], max_pixels: int) -> Iterator[bytes]:
+    """The frames, which ascend, within the budget. Raises VideoError."""
+    return (future.result() for future in _decoders(os.getpid()).ask(video, frames, max_pixels))
 
 
-def jpegs_alone(video: Video, frames: Sequence[int], size: Size) -> list[bytes]:
+def jpegs_alone(video: Video, frames: Sequence[int], max_pixels: int) -> list[bytes]:
     """The same, decoded on this thread and with no other frame."""
-    decode = decord.decode if video.decoder == "decord" else pyav.decode
+    decode = decord.decode if video.index.suits_decord else pyav.decode
     try:
         return video.read(
-            lambda: [Picture.of(image).jpeg for image in decode(video.path, video.index, frames, size)]
+            lambda: [Picture.of(image).jpeg for image in decode(video.path, video.index, frames, max_pixels)]
         )
     except VideoError as error:
         raise type(error)(f"{video.path}: {error}") from error
@@ -44,25 +43,25 @@ class _Decoders:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(_THREADS, "decoder")
         self._lock = threading.Lock()
-        self._waiting: dict[tuple[Video, Size], dict[int, _Wanted]] = {}
+        self._waiting: dict[tuple[Video, int], dict[int, _Wanted]] = {}
 
-    def ask(self, video: Video, frames: Sequence[int], size: Size) -> list[Future[bytes]]:
+    def ask(self, video: Video, frames: Sequence[int], max_pixels: int) -> list[Future[bytes]]:
         futures = []
         with self._lock:
             for start, group in groupby(frames, video.index.stretch_of):
-                stretches = self._waiting.setdefault((video, size), {})
+                stretches = self._waiting.setdefault((video, max_pixels), {})
                 if start not in stretches:
-                    self._pool.submit(self._serve, video, size)
+                    self._pool.submit(self._serve, video, max_pixels)
                 wanted = stretches.setdefault(start, {})
                 futures += [wanted.setdefault(frame, Future()) for frame in group]
         return futures
 
-    def _serve(self, video: Video, size: Size) -> None:
-        if not (wanted := self._take(video, size)):
+    def _serve(self, video: Video, max_pixels: int) -> None:
+        if not (wanted := self._take(video, max_pixels)):
             return
         frames = sorted(wanted)
         try:
-            blobs = jpegs_alone(video, frames, size)
+            blobs = jpegs_alone(video, frames, max_pixels)
         except Exception as error:
             for future in wanted.values():
                 future.set_exception(error)
@@ -70,14 +69,14 @@ class _Decoders:
             for frame, blob in zip(frames, blobs, strict=True):
                 wanted[frame].set_result(blob)
 
-    def _take(self, video: Video, size: Size) -> _Wanted:
+    def _take(self, video: Video, max_pixels: int) -> _Wanted:
         """One thread's share of the stretches that have waited longest."""
         with self._lock:
-            stretches = self._waiting.get((video, size), {})
+            stretches = self._waiting.get((video, max_pixels), {})
             share = list(stretches)[: min(math.ceil(len(stretches) / _THREADS), _STRETCHES)]
             wanted = {frame: future for start in share for frame, future in stretches.pop(start).items()}
             if not stretches:
-                self._waiting.pop((video, size), None)
+                self._waiting.pop((video, max_pixels), None)
         return wanted
 
 

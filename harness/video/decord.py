@@ -2,10 +2,12 @@
 
 decord counts frames from wherever a seek lands, and gives a wrong frame without a word when that is not
 where it expected. So PyAV indexes the file, and decord has to agree with it before it is used.
+It also gives pixels as they are stored, so a file that needs more, such as HDR, is left to PyAV.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,11 @@ from PIL import Image
 
 from harness.errors import InputError, UndecodableError
 from harness.video import pyav
+from harness.video.container import open_video
+from harness.video.display import is_plain
 from harness.video.index import VideoIndex
+from harness.video.picture import fit
+from harness.video.reader import Reader
 
 __all__ = ["decode", "require", "scan"]
 
@@ -46,6 +52,8 @@ def scan(path: Path) -> VideoIndex:
         raise _refusal("its container does not allow exact seeks")
     if index.mirrored:
         raise _refusal("it is stored mirrored")
+    if not _is_plain(path, index):
+        return index
     with _open(path) as reader:
         starts_s = reader.get_frame_timestamp(range(len(reader)))[:, 0]
         # decord keeps times in fp32.
@@ -54,13 +62,12 @@ def scan(path: Path) -> VideoIndex:
         if reader.get_key_indices() != list(index.keyframes):
             raise _refusal("decord misplaces its keyframes, as in open GOPs")
     _probe(path, index)
-    return index
+    return replace(index, suits_decord=True)
 
 
-def decode(
-    path: Path, index: VideoIndex, frames: Sequence[int], size: tuple[int, int]
-) -> Iterator[Image.Image]:
-    """Yield `frames` of a file that `scan` accepted, as upright RGB images of `size` (width, height)."""
+def decode(path: Path, index: VideoIndex, frames: Sequence[int], max_pixels: int) -> Iterator[Image.Image]:
+    """Yield `frames` of a file that suits decord, as upright RGB images within the budget."""
+    size = fit(index.width, index.height, max_pixels)
     with _open(path) as reader:
         for frame in frames:
             pixels = reader[frame].asnumpy()
@@ -69,15 +76,29 @@ def decode(
             yield Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC)
 
 
+def _is_plain(path: Path, index: VideoIndex) -> bool:
+    """Whether it has one stream, of one size, that needs no correction. Changes come at keyframes."""
+    with open_video(path) as (container, _):
+        if len(container.streams.video) > 1 or index.rotation % 90:
+            return False
+    sizes = set()
+    with Reader(path, index) as reader:
+        for frame in reader.pick(sorted({0, *index.keyframes, len(index.times_s) - 1})):
+            sizes.add((frame.width, frame.height))
+            if len(sizes) > 1 or not is_plain(frame, reader.pixel_shape(frame)):
+                return False
+    return True
+
+
 def _probe(path: Path, index: VideoIndex) -> None:
     """Frames from all over the file must look like PyAV's, and no more like their neighbours."""
     last = len(index.times_s) - 1
     probes = sorted({round(last * step / _PROBES) for step in range(1, _PROBES + 1)})
     around = {frame: range(max(frame - 1, 0), min(frame + 1, last) + 1) for frame in probes}
     needed = sorted(set().union(*around.values()))
-    size = (index.width, index.height)
-    truth = dict(zip(needed, map(_grey, pyav.decode(path, index, needed, size)), strict=True))
-    for frame, given in zip(probes, map(_grey, decode(path, index, probes, size)), strict=True):
+    n_pixels = index.width * index.height
+    truth = dict(zip(needed, map(_grey, pyav.decode(path, index, needed, n_pixels)), strict=True))
+    for frame, given in zip(probes, map(_grey, decode(path, index, probes, n_pixels)), strict=True):
         errors = {near: _distance(given - truth[near]) for near in around[frame]}
         if errors[frame] > min(_SAME_PICTURE, min(errors.values()) + _TIE):
             raise _refusal(f"decord gives another picture for frame {frame}")

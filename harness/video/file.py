@@ -13,11 +13,15 @@ from harness.errors import VideoError
 from harness.settings import Decoder
 from harness.video.container import file_faults
 from harness.video.index import VideoIndex
+from harness.video.picture import JPEG_QUALITY
 
 T = TypeVar("T")
 Stamp = tuple[int, ...]
 
 REPLACED = "The file was replaced while it was in use. Put it back, or run the command anew."
+
+# Part of every cache key. Raise it when a file's index or pictures change.
+VERSION = 2
 
 _SAMPLE = 4096  # bytes
 _ATTEMPTS = 3
@@ -30,6 +34,11 @@ class Video:
     index: VideoIndex = field(compare=False)
     decoder: Decoder = "pyav"
     stamp: Stamp = ()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """All that its pictures depend on, besides their size."""
+        return self.digest, self.decoder, JPEG_QUALITY, VERSION
 
     def read(self, read: Callable[[], T]) -> T:
         """What `read` gives while the file holds the bytes of `digest`, or VideoError."""

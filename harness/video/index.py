@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 MAX_REORDER = 16  # frames; the limit of H.264 and HEVC
+MAX_DAMAGE_S = 1  # for which a picture may stand in for frames that cannot be decoded
 
 _COLUMNS = {"times_s": "d", "pts": "q", "keyframes": "q"}
 
@@ -15,7 +16,7 @@ _COLUMNS = {"times_s": "d", "pts": "q", "keyframes": "q"}
 class VideoIndex:
     """The long fields are arrays, so that a frame costs 16 bytes."""
 
-    width: int  # as displayed, after rotation; pixel aspect ratio is not applied
+    width: int  # of the first frame as it is shown: upright, in square pixels
     height: int
     times_s: Sequence[float]  # ascending, from 0.0
     duration_s: float
@@ -23,6 +24,8 @@ class VideoIndex:
     mirrored: bool  # whether the stored picture is flipped top to bottom before it is turned
     pts: Sequence[int]  # the stamp that identifies each frame; empty if frames can only be counted
     keyframes: Sequence[int]  # the frames worth seeking to
+    stream: int = 0  # its place among the file's `video_streams`
+    suits_decord: bool = False  # whether decord was found to show it rightly
 
     def stretch_of(self, frame: int) -> int:
         """The frame from which decoding must start to reach this one."""

@@ -38,16 +38,24 @@ def zoom_box(factor: float, center: tuple[float, float]) -> Box:
 
 
 def montage(pictures: Sequence[Picture], columns: int | None, max_pixels: int) -> Picture:
-    """A grid of pictures of one size, row by row, within the pixel budget of one."""
+    """A grid of pictures, row by row, within the pixel budget of one. The first gives the cells' shape."""
     columns = min(columns or math.ceil(math.sqrt(len(pictures))), len(pictures))
     rows = math.ceil(len(pictures) / columns)
-    width, height = fit(*pictures[0].image().size, max_pixels // (columns * rows))
+    first_size = pictures[0].image().size
+    width, height = fit(*first_size, max_pixels // (columns * rows))
     sheet = Image.new("RGB", (columns * width, rows * height))
     for position, picture in enumerate(pictures):
         row, column = divmod(position, columns)
-        tile = picture.image().resize((width, height), Image.Resampling.LANCZOS)
-        sheet.paste(tile, (column * width, row * height))
+        image = picture.image()
+        size = (width, height) if image.size == first_size else _within(image, width, height)
+        corner = (column * width + (width - size[0]) // 2, row * height + (height - size[1]) // 2)
+        sheet.paste(image.resize(size, Image.Resampling.LANCZOS), corner)
     return Picture.of(sheet)
+
+
+def _within(image: Image.Image, width: int, height: int) -> tuple[int, int]:
+    scale = min(width / image.width, height / image.height)
+    return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
 
 def thumbnails(pictures: Sequence[Picture]) -> Vectors:

@@ -2,7 +2,7 @@
 
 import struct
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
@@ -22,9 +22,12 @@ from harness.video.container import (
     is_clean_key,
     open_video,
     packets_of,
+    pixel_shape_of,
     promised_bytes,
+    video_streams,
 )
-from harness.video.index import MAX_REORDER, VideoIndex
+from harness.video.display import check_colours, shown_size
+from harness.video.index import MAX_DAMAGE_S, MAX_REORDER, VideoIndex
 from harness.video.reader import Reader
 
 MAX_BYTES = 100 * 10**9
@@ -32,6 +35,7 @@ MAX_PIXELS = 8192 * 4320
 MAX_FRAMES = 1_500_000  # three hours at 120 frames a second, with room to spare
 
 _ONE_FRAME_PER_PACKET = {"h264", "hevc", "vp9", "av1", "mpeg2video", "mpeg4", "mjpeg", "prores", "ffv1"}
+_USUAL_RATE = Fraction(25)
 _NO_PTS = np.iinfo(np.int64).min
 _STAMP = np.dtype([("pts", np.int64), ("duration", np.int64), ("is_key", bool)])
 
@@ -40,29 +44,51 @@ _Stamps: TypeAlias = NDArray[np.void]
 
 
 def scan(path: Path) -> VideoIndex:
-    """Index the file, or raise VideoError.
+    """Index the stream that a player would show, or raise VideoError."""
+    preferred, n_streams = _scan(path, 0)
+    # A single frame beside a film is its cover, even where nothing marks it as one.
+    indexes = chain([preferred], (_scan(path, place)[0] for place in range(1, n_streams)))
+    return next((index for index in indexes if len(index.times_s) > 1), preferred)
+
+
+def _scan(path: Path, place: int) -> tuple[VideoIndex, int]:
+    """The index of one video stream, and how many the file has.
 
     The packets give the index if the frames at both ends bear it out; otherwise all is decoded.
     """
-    with open_video(path) as (container, stream):
+    with open_video(path, place) as (container, stream):
+        n_streams = len(video_streams(container))
         _check_size(path, container, stream)
         packets = _table(
             (p.pts, p.duration, p.is_keyframe) for p in packets_of(container, stream) if not p.is_discard
         )
         if promised_bytes(path, container, stream) > path.stat().st_size:
             raise VideoError("The file is cut off before its end. Copy or download it again.")
-    with open_video(path) as (container, stream):
-        frames = frames_of(stream, packets_of(container, stream))
+    with open_video(path, place) as (container, stream):
+        frames = _without_long_damage(container, stream)
         first = next(frames, None)
         if first is None:
             raise VideoError(f"No frame of the file can be decoded. {FIX}")
+        check_colours(first)
         decoded = ((frame.pts, frame.duration, is_clean_key(frame)) for frame in chain([first], frames))
         head = list(islice(decoded, MAX_REORDER))
         if (predicted := _predict(stream, packets, _table(head))) is not None:
             index = _index(container, stream, first, predicted)
             if index.pts and _tail_matches(path, index):
-                return index
-        return _index(container, stream, first, _table(chain(head, decoded)))
+                return index, n_streams
+        return _index(container, stream, first, _table(chain(head, decoded))), n_streams
+
+
+def _without_long_damage(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """All frames. Those that are lost would be missing from the index, so a long run of them is refused."""
+    lost: list[int | None] = []
+    most = max(MAX_DAMAGE_S * (stream.guessed_rate or _USUAL_RATE), 1)
+    for count, frame in enumerate(chain(frames_of(stream, packets_of(container, stream), lost), [None])):
+        if count and len(lost) > most:  # a recording may well start between keyframes
+            raise VideoError(f"The file is damaged: {len(lost):,} frames in a row cannot be decoded. {FIX}")
+        lost.clear()
+        if frame is not None:
+            yield frame
 
 
 def _check_size(path: Path, container: InputContainer, stream: av.VideoStream) -> None:
@@ -120,7 +146,7 @@ def _index(
     container: InputContainer, stream: av.VideoStream, first: av.VideoFrame, stamps: _Stamps
 ) -> VideoIndex:
     tick_s = stream.time_base or Fraction(1)
-    period = float(1 / (stream.guessed_rate or Fraction(25)) / tick_s)
+    period = float(1 / (stream.guessed_rate or _USUAL_RATE) / tick_s)
     pts = stamps["pts"]
     is_stamped = _is_ordered(pts)
     steps = np.zeros(len(pts) - 1) if _NO_PTS in pts else np.diff(np.sort(pts) if is_stamped else pts)
@@ -128,14 +154,17 @@ def _index(
     ticks = np.r_[0, np.where(steps > 0, steps, period), stamps["duration"][-1] or period].cumsum()
     times_s = array("d", (ticks * tick_s.numerator / tick_s.denominator).tobytes())
     duration_s = times_s.pop()
-    rotation = round(first.rotation / 90) % 4 * 90
-    width, height = (first.height, first.width) if rotation % 180 else (first.width, first.height)
     matrix = first.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
+    rotation = first.rotation % 360 if a * d != b * c else 0
+    if abs(rotation - 90 * (quarters := round(rotation / 90))) <= 1:  # PyAV cuts 89.99 down to 89
+        rotation = quarters % 4 * 90
+    width, height = shown_size(first, pixel_shape_of(stream))[:: -1 if quarters % 2 else 1]
     seekable = stamps if is_stamped and format_of(container) in SEEKABLE else stamps[:0]
     names = array("q", seekable["pts"].tobytes())
     keyframes = array("q", np.flatnonzero(seekable["is_key"]))
-    return VideoIndex(width, height, times_s, duration_s, rotation, a * d < b * c, names, keyframes)
+    place = video_streams(container).index(stream)
+    return VideoIndex(width, height, times_s, duration_s, rotation, a * d < b * c, names, keyframes, place)
 
 
 def _tail_matches(path: Path, index: VideoIndex) -> bool:

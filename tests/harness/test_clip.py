@@ -74,8 +74,7 @@ def test_those_who_wait_for_one_stretch_share_its_decoding(tmp_path, passes):
     for _ in range(decoding._THREADS):
         decoders._pool.submit(busy.wait)
     asked = [
-        decoders.ask(video, frames, (8, 8))
-        for video, frames in zip(videos, [[20], [13, 20], [15]], strict=True)
+        decoders.ask(video, frames, 64) for video, frames in zip(videos, [[20], [13, 20], [15]], strict=True)
     ]
     busy.set()
     assert len({future.result() for futures in asked for future in futures}) == 3

@@ -31,7 +31,8 @@ def grey(images):
 def assert_right_frames(path):
     """Each frame, reached by seeking or by reading on, is nearer to PyAV's than to its neighbours."""
     index = decord.scan(path)
-    size, count = (min(index.width, 160), min(index.height, 120)), min(len(index.times_s), 100)
+    assert index.suits_decord
+    size, count = 160 * 120, min(len(index.times_s), 100)
     truth = grey(pyav.decode(path, index, range(count), size))
     for frames in (range(count), sorted(random.Random(0).sample(range(count), 8))):
         for frame, given in zip(frames, grey(decord.decode(path, index, frames, size)), strict=True):

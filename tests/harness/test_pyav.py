@@ -15,17 +15,24 @@ import numpy as np
 import pytest
 
 from harness.errors import VideoError
-from harness.video import pyav, reader, scanning
+from harness.video import display, reader, scanning
+from harness.video.picture import fit
 from harness.video.pyav import VideoIndex, decode, scan
 from tests.harness.videos import HEVC, SHARED, copy, wipe, write
 
-SIZE = (48, 32)
+PIXELS = 48 * 32
 HLG = {"color_primaries": "bt2020", "color_trc": "arib-std-b67", "colorspace": "bt2020nc"}
+
+
+def shown(frame):
+    if not display.is_plain(frame, 1):  # test_display.py checks what these look like
+        return display.Display(VideoIndex(1, 1, [0], 1, 0, False, [], []), PIXELS).show(frame, 1)
+    size = fit(frame.width, frame.height, PIXELS)
+    return frame.reformat(*size, "rgb24", interpolation=display._SCALING, threads=1).to_ndarray()
 
 
 def sequential(path, rotation=0, wanted=None):
     """The pixels of every frame, from a plain decode that neither seeks nor looks at timestamps."""
-    width, height = SIZE[::-1] if rotation % 180 else SIZE
     pictures = []
     with av.open(str(path)) as container:
         container.streams.video[0].thread_count = 1
@@ -35,13 +42,12 @@ def sequential(path, rotation=0, wanted=None):
                     if wanted is not None and len(pictures) not in wanted:
                         pictures.append(None)
                         continue
-                    small = frame.reformat(width, height, "rgb24", interpolation=pyav._SCALING, threads=1)
-                    pictures.append(np.rot90(small.to_ndarray(), rotation // 90).tobytes())
+                    pictures.append(np.rot90(shown(frame), rotation // 90).tobytes())
     return pictures
 
 
 def pixels(path, index, frames):
-    return [image.tobytes() for image in decode(path, index, frames, SIZE)]
+    return [image.tobytes() for image in decode(path, index, frames, PIXELS)]
 
 
 def check_random_access(path):
@@ -81,7 +87,7 @@ def test_real_videos(shared_data, name):
     assert len(index.times_s) == expected["decoded_frames"]
     assert index.times_s[-1] == pytest.approx(expected["last_frame_s"] - expected["first_frame_s"], abs=1e-5)
     assert index.duration_s == pytest.approx(expected["duration_s"], abs=1 / expected["average_rate"])
-    first = np.asarray(next(decode(path, index, [0], size)))
+    first = np.asarray(next(decode(path, index, [0], size[0] * size[1])))
     quadrants = [part.mean() for half in np.array_split(first, 2) for part in np.array_split(half, 2, axis=1)]
     assert quadrants == pytest.approx(expected["first_frame_quadrants"], abs=2)
     last = len(index.times_s) - 1
@@ -183,11 +189,11 @@ def test_rotation(tmp_path, degrees, mirror):
         write(tmp_path / "a.mp4", pts=[0]),
         write(tmp_path / "b.mp4", pts=[0], turn=(degrees, mirror)),
     )
-    upright = np.rot90(next(decode(plain, scan(plain), [0], (64, 48))), degrees // 90)
+    upright = np.rot90(next(decode(plain, scan(plain), [0], 64 * 48)), degrees // 90)
     index = scan(turned)
-    image = next(decode(turned, index, [0], (index.width, index.height)))
+    image = next(decode(turned, index, [0], 64 * 48))
     assert np.array_equal(image, upright[:, ::-1] if mirror else upright)
-    assert next(decode(turned, index, [0], (31, 17))).size == (31, 17)
+    assert next(decode(turned, index, [0], 32 * 24)).size == (index.width // 2, index.height // 2)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +212,7 @@ def test_colour_matrix_and_range(tmp_path, tags, rgb):
         for plane, value in zip(frame.planes, (100, 100, 180), strict=True):
             plane.update(bytes([value]) * plane.buffer_size)
         container.mux([*stream.encode(frame), *stream.encode()])
-    assert next(decode(path, scan(path), [0], SIZE)).getpixel((9, 9)) == pytest.approx(rgb, abs=2)
+    assert next(decode(path, scan(path), [0], PIXELS)).getpixel((9, 9)) == pytest.approx(rgb, abs=2)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
@@ -282,7 +288,7 @@ def test_exit_with_logging_on_and_a_decode_unfinished(tmp_path):
     script = (
         "import av, pathlib, sys; from harness.video.pyav import decode, scan;"
         "av.logging.set_level(av.logging.DEBUG); path = pathlib.Path(sys.argv[1]);"
-        "images = decode(path, scan(path), range(60), (8, 8)); next(images)"
+        "images = decode(path, scan(path), range(60), 64); next(images)"
     )
     subprocess.run(
         [sys.executable, "-c", script, path], cwd=Path(__file__).parents[2], check=True, timeout=120
