@@ -1,8 +1,9 @@
 """Which harnesses a search starts from, unless the user names them."""
 
+from dataclasses import replace
 from itertools import chain, zip_longest
 
-from harness.runtime.dry import dry_run
+from harness.runtime.dry import ClipShape, dry_run
 from harness.seeds import seed_source
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
@@ -29,13 +30,14 @@ def default_seeds(terms: Terms) -> list[Proposal]:
     return [
         seed
         for seed in six
-        if set(dry_run(seed.source, terms.limits, _UNSURE).families) <= set(terms.families)
+        if set(dry_run(seed.source, terms.limits, _UNSURE, clip=terms.clip).families) <= set(terms.families)
     ]
 
 
 def _own_seeds(terms: Terms) -> list[Proposal]:
     """The library's first mechanisms for each family in turn, each on its own."""
-    costs = Costs(terms)
+    # A resumed search must choose the same ones, so the choice goes by the settings alone.
+    costs = Costs(replace(terms, clip=ClipShape(), probabilities=True))
     # `best_matches` is `clip_topk` by another name.
     recipes = {
         name: Recipe(terms.limits.frames).with_part(Part.of(name))

@@ -2,9 +2,10 @@
 
 import json
 import random
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,6 @@ from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
 
 _SHOT_S = 5
-_REPLIES: dict[Kind, str] = {"choice": "A", "open": "a red car", "grounding": "[10, 25]"}
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,26 @@ _LONG = ClipShape()
 
 
 def stub_session(
-    limits: HarnessSettings, *, confidence: float = 0.6, kind: Kind = "choice", clip: ClipShape = _LONG
+    limits: HarnessSettings, *, confidence: float | None = 0.6, kind: Kind = "choice", clip: ClipShape = _LONG
 ) -> Session:
-    """One made-up question, on which the model gives its first option that probability."""
-    models = _StubModels(confidence, _REPLIES[kind])
+    """One made-up question, on which the model gives its first option that probability.
+
+    With no `confidence` it gives no probabilities, as some executors do not.
+    """
+    span = f"[{clip.duration_s / 30:f}, {clip.duration_s / 12:f}]"
+    models = _StubModels(confidence, {"choice": "A", "open": "a red car", "grounding": span}[kind])
     services = Services(CachedExecutor(models, Store()), models, models, Store())
     options = ["one", "two", "three", "four"] if kind == "choice" else []
-    return Session(services, limits, None, _StubClip(clip), "What is there?", options, kind)
+    return Session(services, limits, None, _clip_of(clip), "What is there?", options, kind)
 
 
 def dry_run(
-    source: str, limits: HarnessSettings, confidence: float, *, kind: Kind = "choice", clip: ClipShape = _LONG
+    source: str,
+    limits: HarnessSettings,
+    confidence: float | None,
+    *,
+    kind: Kind = "choice",
+    clip: ClipShape = _LONG,
 ) -> Usage:
     """The cost of such a question. The source runs in this process, unconfined: it must be our own."""
     session = stub_session(limits, confidence=confidence, kind=kind, clip=clip)
@@ -65,15 +74,21 @@ def dry_run(
 
 
 class _StubClip(Clip):
-    """A frame a second, in shots of one colour each."""
+    """Evenly timed frames, in shots of one colour each."""
 
     def __init__(self, shape: ClipShape) -> None:
-        times_s = [frame / shape.fps for frame in range(max(1, round(shape.duration_s * shape.fps)))]
+        n_frames = max(1, round(shape.duration_s * shape.fps))
+        times_s = array("d", (np.arange(n_frames) / shape.fps).tobytes())
         index = VideoIndex(8, 8, times_s, shape.duration_s, 0, False, [], [])
         super().__init__(Video(Path(), "", index), None, Store())
+        self._pools = cache(super().pool)
+        self._shot_of = cache(lambda frame: int(self.time_of(frame) // _SHOT_S))
+
+    def pool(self, fps: float, max_frames: int) -> list[int]:
+        return list(self._pools(fps, max_frames))
 
     def pictures(self, frames: Sequence[int], max_pixels: int) -> list[Picture]:
-        return [_card(frame // _SHOT_S) for frame in frames]
+        return [_card(self._shot_of(frame)) for frame in frames]
 
     def describe(
         self,
@@ -85,8 +100,11 @@ class _StubClip(Clip):
     ) -> Vectors:
         """A search makes thousands of dry runs, and the thumbnails would be most of their time."""
         if to_vectors is thumbnails:
-            return np.concatenate([_thumbnail(frame // _SHOT_S) for frame in frames])
+            return np.concatenate([_thumbnail(self._shot_of(frame)) for frame in frames])
         return to_vectors(self.pictures(frames, max_pixels))
+
+
+_clip_of = lru_cache(maxsize=4)(_StubClip)
 
 
 @cache
@@ -104,9 +122,11 @@ class _StubModels:
 
     identity = "stub"
 
-    def __init__(self, confidence: float, text: str) -> None:
+    def __init__(self, confidence: float | None, text: str) -> None:
         self._text = text
-        self._letters = {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
+        self._letters = (
+            {} if confidence is None else {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
+        )
         self._rng = np.random.default_rng(0)
 
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:

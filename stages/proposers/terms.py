@@ -44,3 +44,8 @@ class Terms:
     @property
     def grounding(self) -> bool:
         return "grounding" in self.kinds
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether harnesses get any. Only a choice has them."""
+        return self.probabilities and "choice" in self.kinds

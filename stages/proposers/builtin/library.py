@@ -21,6 +21,8 @@ class Mechanism:
     only: tuple[Kind, ...]  # the kinds of question that it is for
     summary: str
     source: str
+    needs_probabilities: bool  # whether it does nothing where every score is 1 or 0
+    weighing: str | None  # a setting of which the same holds
 
     def suits(self, kinds: Iterable[Kind]) -> bool:
         return set(kinds) <= set(self.only)
@@ -30,7 +32,13 @@ MECHANISMS: dict[str, Mechanism] = {}
 
 
 def mechanism(
-    step: Step, axis: str, only: tuple[Kind, ...] = get_args(Kind), **settings: tuple[Value, ...]
+    step: Step,
+    axis: str,
+    only: tuple[Kind, ...] = get_args(Kind),
+    *,
+    needs_probabilities: bool = False,
+    weighing: str | None = None,
+    **settings: tuple[Value, ...],
 ) -> Callable[[F], F]:
     """Register a function. It may use `ctx` and Python's built-ins, and nothing else of its module."""
 
@@ -39,7 +47,15 @@ def mechanism(
         summary = str(inspect.getdoc(function)).partition("\n")[0]
         name = function.__name__
         MECHANISMS[name] = Mechanism(
-            name, step, axis, settings, only, summary, source[source.index("def ") :]
+            name,
+            step,
+            axis,
+            settings,
+            only,
+            summary,
+            source[source.index("def ") :],
+            needs_probabilities,
+            weighing,
         )
         return function
 

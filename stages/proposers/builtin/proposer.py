@@ -203,7 +203,18 @@ class BuiltinProposer:
 
     def _best_first(self, options: Iterable[Option], merit: Merit) -> Iterator[Option]:
         ordered = sorted(options, key=merit, reverse=True)
-        return (option for option in ordered if self._costs.affordable(option.move.result))
+        return (
+            option
+            for option in ordered
+            if not self._is_idle(option) and self._costs.affordable(option.move.result)
+        )
+
+    def _is_idle(self, option: Option) -> bool:
+        """Whether it adds what can do nothing without probabilities. What its parent has may stay."""
+        if self._terms.has_probabilities:
+            return False
+        needy = {part for part in option.move.result.parts if part.needs_probabilities}
+        return bool(needy) and not needy <= set((self._recipe(option.parent) or Recipe(1)).parts)
 
 
 def _free_options(parents: Sequence[Candidate], recipes: Recipes) -> Iterator[Option]:

@@ -59,6 +59,13 @@ class Part:
     def name(self) -> str:
         return self.mechanism.name
 
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether, without them, it does nothing, or nothing that its usual settings do not."""
+        key = self.mechanism.weighing
+        retuned = key is not None and dict(self.settings)[key] != self.mechanism.settings[key][0]
+        return self.mechanism.needs_probabilities or retuned
+
     def call(self) -> str:
         texts = (
             (key, json.dumps(value) if isinstance(value, str) else value) for key, value in self.settings

@@ -23,7 +23,7 @@ Test = Callable[[Usage, Usage], str | None]  # a baseline's counters and a candi
 
 @dataclass(frozen=True)
 class Rehearsal:
-    usages: tuple[Usage, ...] = ()  # with an unsure model, then with a sure one
+    usages: tuple[Usage, ...] = ()  # with an unsure model, then a sure one; only one without probabilities
     calls: str = ""  # a digest of every call to `ctx`
     failure: str | None = None
     frames_over: float = 0  # the most that it asked for beyond a question's budget
@@ -34,9 +34,10 @@ class Rehearsal:
         return Usage.mean(self.usages)
 
     def __str__(self) -> str:
+        moods = ("unsure model: ", "sure model: ") if len(self.usages) > 1 else ("",)
         counters = "; ".join(
-            f"{mood} model: frames={one.frames:g}, calls={one.calls:g}, {families_of(one) or 'no family'}"
-            for mood, one in zip(("unsure", "sure"), self.usages, strict=True)
+            f"{mood}frames={one.frames:g}, calls={one.calls:g}, {families_of(one) or 'no family'}"
+            for mood, one in zip(moods, self.usages, strict=True)
         )
         if self.spent:
             counters += f". It uses all its {' and '.join(self.spent)}, so any further ones give nothing"
@@ -69,10 +70,11 @@ class Rehearser:
 
     def _run(self, source: str) -> Rehearsal:
         calls: list[str] = []
+        confidences = _CONFIDENCES if self._terms.probabilities else (None,)
         try:
             # The most common kind of question gives the counters; the others can only fail.
             usages, *_ = (
-                [self._ask(source, kind, confidence, calls) for confidence in _CONFIDENCES]
+                [self._ask(source, kind, confidence, calls) for confidence in confidences]
                 for kind in self._terms.kinds
             )
         except HarnessError as error:
@@ -89,8 +91,8 @@ class Rehearser:
         spent = tuple(name for name, (limit, used) in budgets.items() if 0 < limit <= used)
         return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget), spent=spent)
 
-    def _ask(self, source: str, kind: Kind, confidence: float, calls: list[str]) -> Usage:
-        session = stub_session(self._terms.limits, confidence=confidence, kind=kind)
+    def _ask(self, source: str, kind: Kind, confidence: float | None, calls: list[str]) -> Usage:
+        session = stub_session(self._terms.limits, confidence=confidence, kind=kind, clip=self._terms.clip)
 
         def serve(name: str, arguments: dict[str, Any]) -> object:
             calls.append(content_key(name, arguments))

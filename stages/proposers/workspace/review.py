@@ -1,7 +1,8 @@
 """Whether a harness is worth an evaluation. Each check raises WorkError with the reason why not."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from harness.guard import violations
@@ -26,13 +27,21 @@ class Reviewer:
         self._terms = terms
         self._rehearser = rehearser
 
-    def review(self, proposal: Proposal, brief: Brief, slot: Slot, known: Iterable[Proposal]) -> Rehearsal:
-        """Its dry run, if it passes. It must differ from each of the `known` harnesses."""
+    def review(
+        self, proposal: Proposal, brief: Brief, slot: Slot, known: Sequence[Proposal]
+    ) -> tuple[Proposal, Rehearsal]:
+        """The proposal and its dry run, if it passes.
+
+        Where it may repeat one of the `known` harnesses it takes that one's source, and so its answers.
+        """
         source, parent = proposal.source, _parent(proposal, brief, slot)
         if problems := violations(source):
             raise WorkError(f"the guard rejects it: {'; '.join(problems[:6])}")
-        if twin := next((other for other in known if _shape(other.source) == _shape(source)), None):
-            raise WorkError(f"its code is unchanged from {twin.name}, apart from comments and layout")
+        twins = [other for other in known if _shape(other.source) == _shape(source)]
+        for twin in twins:
+            if twin is parent.proposal or not _may_repeat(twin, brief, slot):
+                raise WorkError(f"its code is unchanged from {twin.name}, apart from comments and layout")
+        source = twins[0].source if twins else source
         is_free = slot.kind == "free" and brief.charter is None
         if is_free and _shape(source, constants=False) == _shape(parent.proposal.source, constants=False):
             raise WorkError(f"it changes only constants of {parent.name}; a free slot changes a mechanism")
@@ -41,7 +50,7 @@ class Reviewer:
             raise WorkError(f"it fails in a dry run: {rehearsal.failure}")
         self._check_families(rehearsal.mean, slot)
         self._check_counters(source, parent, brief, slot)
-        return rehearsal
+        return replace(proposal, source=source), rehearsal
 
     def _check_families(self, usage: Usage, slot: Slot) -> None:
         if outside := [name for name in usage.families if name not in self._terms.families]:
@@ -72,6 +81,20 @@ def _parent(proposal: Proposal, brief: Brief, slot: Slot) -> Candidate:
             f"leaderboard.tsv marks may_be_parent, such as {brief.reference.name}"
         )
     return brief.parent_of(proposal)
+
+
+def _may_repeat(twin: Proposal, brief: Brief, slot: Slot) -> bool:
+    """Whether the slot asks for a comparison, which a harness that was made for another purpose gives too.
+
+    `clip_topk` without retrieval is `uniform`, and `uniform` with more frames may be `dense_uniform`.
+    """
+    scored = next((candidate for candidate in brief.archive if candidate.proposal is twin), None)
+    if scored and scored.failed:
+        return False
+    if slot.kind != "free":
+        return True
+    outside = ("seed",) if brief.stage == "scale" else ("seed", "warm")
+    return bool(brief.charter and scored and scored.stage in outside and scored is not brief.reference)
 
 
 @lru_cache(maxsize=1024)

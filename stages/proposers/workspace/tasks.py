@@ -49,7 +49,7 @@ def read_proposals(files: Files, brief: Brief, reviewer: Reviewer) -> Outcome[Pr
             source, path = files.text(f"out/{number}.py"), f"out/{number}.json"
             form = parsed(CandidateForm, read_json(files, path), path)
             proposal = Proposal(form.name, source, form.parent, form.hypothesis, form.mechanisms)
-            rehearsal = reviewer.review(proposal, brief, slot, [*archived, *outcome.accepted])
+            proposal, rehearsal = reviewer.review(proposal, brief, slot, [*archived, *outcome.accepted])
             outcome.accept(proposal, f"slot {number}: passes. Dry run: {rehearsal}")
     return outcome
 
@@ -69,7 +69,7 @@ def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Revie
                 f"start again from {backbone.name} and change only the lines that the mechanism needs"
             )
         proposal = Proposal("edit", source, backbone.name, form.hypothesis, form.mechanisms)
-        rehearsal = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
+        proposal, rehearsal = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
         for number, other in enumerate(avoid, 1):
             if collide(backbone, source, other):
                 raise WorkError(

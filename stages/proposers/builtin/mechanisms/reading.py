@@ -10,7 +10,9 @@ def read_once(ctx: Context, frames: list[int | View], hint: str) -> dict[str, fl
     return ctx.vlm_scores(frames, hint + ctx.mc_prompt())
 
 
-@mechanism("read", "read_schedule", only=("choice", "open"), parts=(2, 4), sharpness=(4, 1))
+@mechanism(
+    "read", "read_schedule", only=("choice", "open"), weighing="sharpness", parts=(2, 4), sharpness=(4, 1)
+)
 def read_in_parts(
     ctx: Context, frames: list[int | View], hint: str, parts: int, sharpness: int
 ) -> dict[str, float]:
@@ -69,7 +71,7 @@ def jury(ctx: Context, frames: list[int | View], hint: str, jurors: int) -> dict
     return totals
 
 
-@mechanism("review", "read_schedule", only=("choice",), weight=(1.0, 0.5))
+@mechanism("review", "read_schedule", only=("choice",), needs_probabilities=True, weight=(1.0, 0.5))
 def discount_the_guess(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], weight: float
 ) -> dict[str, float]:
@@ -90,7 +92,7 @@ def second_look(
     return scores
 
 
-@mechanism("review", "read_schedule", only=("choice",))
+@mechanism("review", "read_schedule", only=("choice",), needs_probabilities=True)
 def runoff(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float]) -> dict[str, float]:
     """Ask again with only the two leading options, the leader second."""
     finalists = sorted(scores, key=lambda letter: scores[letter])[-2:]
@@ -102,7 +104,7 @@ def runoff(ctx: Context, frames: list[int | View], hint: str, scores: dict[str, 
     return {letter: share + scores[letter] / sum(scores.values()) for letter, share in votes} or scores
 
 
-@mechanism("review", "frame_budget", only=("choice",), sure=(0.6, 0.8))
+@mechanism("review", "frame_budget", only=("choice",), needs_probabilities=True, sure=(0.6, 0.8))
 def widen_if_unsure(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], sure: float
 ) -> dict[str, float]:
@@ -114,7 +116,7 @@ def widen_if_unsure(
     return {letter: share + scores.get(letter, 0) / (total or 1) for letter, share in wider.items()} or scores
 
 
-@mechanism("review", "frame_budget", sure=(0.8, 0.6))
+@mechanism("review", "frame_budget", weighing="sure", sure=(0.8, 0.6))
 def retrieve_if_unsure(
     ctx: Context, frames: list[int | View], hint: str, scores: dict[str, float], sure: float
 ) -> dict[str, float]:
