@@ -7,6 +7,7 @@ from math import prod, sqrt
 
 import numpy as np
 
+from analysis.intervals import Array
 from analysis.verdicts import Scores, hits
 
 
@@ -39,11 +40,18 @@ def gate_pick(standings: Mapping[str, tuple[float, float]], admitted: str) -> st
     return min(prefixes, key=lambda cell: (-round(standings[cell][0], 9), standings[cell][1]))
 
 
-def interaction(scores: Mapping[str, Scores], named: str) -> Interaction | None:
-    """100 × the mean over questions of ψ = Σ over subsets W of (−1)^(|named| − |W|) x_W."""
+def interaction_terms(scores: Mapping[str, Scores], named: str) -> Array | None:
+    """For each question, ψ = Σ over subsets W of (−1)^(|named| − |W|) x_W. None if a cell is missing."""
     cells = cells_of(named)
     if any(cell not in scores for cell in cells):
         return None
-    psi = np.sum([(-1) ** (len(named) - len(cell)) * hits(scores[cell]) for cell in cells], axis=0)
+    psi: Array = np.sum([(-1) ** (len(named) - len(cell)) * hits(scores[cell]) for cell in cells], axis=0)
+    return psi
+
+
+def interaction(scores: Mapping[str, Scores], named: str) -> Interaction | None:
+    """100 × the mean over questions of ψ, with the paper's error, which takes them as independent."""
+    if (psi := interaction_terms(scores, named)) is None:
+        return None
     stderr = 100 * float(psi.std(ddof=1)) / sqrt(len(psi)) if len(psi) > 1 else None
     return Interaction(100 * float(psi.mean()), stderr)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from analysis.intervals import Array
 from analysis.ranking import best_first
-from analysis.verdicts import PairedGain, Verdict, paired_gain, verdict
+from analysis.verdicts import PairedGain, Verdict, clustered_noise, paired_gain, verdict
 
 Control = Literal["no_frames", "other_video"]
+Unit = Literal["video", "group"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,13 @@ class Side:
     """The questions of one split."""
 
     texts: Sequence[str]
-    videos: NDArray[np.str_]
+    units: NDArray[np.str_]  # one name for a video, its copies and its group
+    majority: float | None = None  # the score of the best constant answer, in percent
 
     def gain(self, reference: Array, scores: Array, among: NDArray[np.bool_] | bool = True) -> PairedGain:
         """Paired on the questions that both answered."""
         both = answered(reference, scores) & among
-        return paired_gain(reference[both], scores[both], self.videos[both].tolist())
+        return paired_gain(reference[both], scores[both], self.units[both].tolist())
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class SearchRecord:
     cells: Mapping[str, str] = field(default_factory=dict)  # the name of each cell's candidate
     reuse: Reuse = Reuse()
     dropped: Sequence[Dropped] = ()
+    unit: Unit = "video"  # what to call its units
+    notes: Sequence[str] = ()  # sentences on what limited the search
 
     @cached_property
     def evolved(self) -> list[Entry]:
@@ -137,6 +141,10 @@ class SearchRecord:
     def verdicts(self) -> dict[Entry, Verdict]:
         """As the search saw them."""
         return {entry: common_verdict(self.reference_of(entry).seen, entry.seen) for entry in self.evolved}
+
+    def clustered_noise(self, entry: Entry) -> float:
+        """Of a fully scored candidate's verdict."""
+        return clustered_noise(self.reference_of(entry).seen, entry.seen, self.validation.units.tolist())
 
     def reference_of(self, entry: Entry) -> Entry:
         return self.entries[str(entry.reference)]

@@ -1,11 +1,11 @@
 """What differences on validation consist of: true gain (β), fit to those questions, and noise."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from analysis.intervals import Array, Estimate, Interval, MissingError, Sample, coefficient
+from analysis.intervals import Array, Estimate, Interval, MissingError, Sample, coefficient, video_codes
 
 _HALVINGS = 200
 _DRAWS = 10_000
@@ -37,23 +37,35 @@ def beta_bootstrap(validation: Sequence[Array], held_out: Sequence[Sample], seed
     return float(low), float(high)
 
 
-def noise_share(tables: Sequence[Array], weights: Sequence[Array], seed: int = 0) -> float:
+def noise_share(
+    tables: Sequence[Array],
+    weights: Sequence[Array],
+    seed: int = 0,
+    videos: Sequence[Sequence[Hashable]] | None = None,
+) -> float:
     """Var(V_A − V_B) / (4 Var V) within searches, averaged over random halves A, B of the questions.
 
     Each search has a table, [candidate, question], and a weight for each row: the number of
-    candidates that it stands for.
+    candidates that it stands for. With each search's `videos` the halves keep those whole, and since they
+    may then differ in size, n_A n_B / n² takes the place of ¼.
     """
     rng, noise, spread = np.random.default_rng(seed), 0.0, 0.0
-    for table, weight in zip(tables, weights, strict=True):
-        if len(table) >= 3 and table.shape[1] >= 2:
-            half, rest = table.shape[1] // 2, (table.shape[1] + 1) // 2
-            signs = rng.permuted(np.tile([1 / half] * half + [-1 / rest] * rest, (_HALVINGS, 1)), axis=1)
+    for number, (table, weight) in enumerate(zip(tables, weights, strict=True)):
+        if len(table) < 3:
+            continue
+        codes = video_codes(videos[number]) if videos else np.arange(table.shape[1])
+        if (n_videos := codes.max() + 1) >= 2:
+            halves = np.tile(np.arange(n_videos) < n_videos // 2, (_HALVINGS, 1))
+            in_first = rng.permuted(halves, axis=1)[:, codes]
+            share = in_first.mean(axis=1, keepdims=True)
+            signs = (in_first - share) / (len(codes) * np.sqrt(share * (1 - share)))
             centred = table - np.average(table, axis=0, weights=weight)
-            noise += float(weight @ ((centred @ signs.T) ** 2).mean(axis=1)) / 4
+            noise += float(weight @ ((centred @ signs.T) ** 2).mean(axis=1))
             spread += float(weight @ centred.mean(axis=1) ** 2)
     if spread < 1e-12:
         raise MissingError(
-            "it needs three candidates with different scores within 10 points of the best seed"
+            "it needs three candidates with different scores within 10 points of the best seed, "
+            "and two validation videos or groups"
         )
     return noise / spread
 

@@ -7,7 +7,7 @@ from math import ceil, sqrt
 import numpy as np
 from scipy import special
 
-from analysis.intervals import Array, Interval, around, video_errors, video_freedom
+from analysis.intervals import Array, Interval, around, video_codes, video_errors, video_freedom
 
 Scores = Sequence[float] | Array
 
@@ -33,6 +33,7 @@ class Flips:
     fixed: int  # wrong to right
     broken: int
     mcnemar_p: float  # exact and two-sided; it takes the questions as independent
+    clustered_p: float  # the same test, in which the questions of a video flip together
 
 
 def hits(scores: Scores) -> Array:
@@ -51,12 +52,36 @@ def verdict_noise(footprint: float, n_questions: int) -> float:
     return 100 * sqrt(footprint) / n_questions
 
 
-def flips(reference: Scores, scores: Scores) -> Flips:
+def clustered_noise(reference: Scores, scores: Scores, videos: Sequence[Hashable]) -> float:
+    """σ with d as the sum of the videos' squared net flips, where that is larger than the footprint."""
+    differences = hits(scores) - hits(reference)
+    by_video = np.bincount(video_codes(videos), differences)
+    return verdict_noise(float(max(by_video @ by_video, differences @ differences)), len(differences))
+
+
+def flips(reference: Scores, scores: Scores, videos: Sequence[Hashable] | None = None) -> Flips:
+    """Without `videos`, each question has one of its own."""
     from statsmodels.stats.contingency_tables import mcnemar  # slow to import, and no stage needs it
 
     differences = hits(scores) - hits(reference)
     fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
-    return Flips(fixed, broken, float(mcnemar([[0, broken], [fixed, 0]]).pvalue))
+    by_video = differences if videos is None else np.bincount(video_codes(videos), differences)
+    return Flips(fixed, broken, float(mcnemar([[0, broken], [fixed, 0]]).pvalue), _sign_flip_p(by_video))
+
+
+def _sign_flip_p(leads: Array) -> float:
+    """The chance of a total this far from 0, if each lead, a whole number, could as well be its opposite."""
+    from scipy.stats import binom  # slow to import
+
+    chances = np.ones(1)  # of each sum of the leads that come out positive
+    for size, count in zip(
+        *np.unique(np.abs(leads[leads != 0]).astype(int), return_counts=True), strict=True
+    ):
+        step = np.zeros(size * count + 1)
+        step[::size] = binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = np.convolve(chances, step)
+    lesser = int(min(leads[leads > 0].sum(), -leads[leads < 0].sum()))
+    return min(1.0, 2 * float(chances[: lesser + 1].sum()))
 
 
 def power(gain_pp: float, repeats: float, noise_pp: float) -> float:
@@ -87,14 +112,20 @@ def mean_stderr(values: Scores, videos: Sequence[Hashable]) -> float:
     return 100 * max(clustered, sqrt(len(array) * array.var() + 1) / len(array))
 
 
+def mean_interval(values: Array, videos: Sequence[Hashable]) -> Interval | None:
+    """Student's 95% interval of a mean, in points, clustered by video. None if there is only one."""
+    if len(set(videos)) < 2:
+        return None
+    return around(100 * float(values.mean()), mean_stderr(values, videos), video_freedom(videos))
+
+
 def paired_gain(reference: Scores, scores: Scores, videos: Sequence[Hashable]) -> PairedGain:
     """The gain in the mean score, with Student's interval clustered by video."""
     differences = np.subtract(scores, reference, dtype=float)
-    gain = 100 * float(differences.mean())
-    if len(set(videos)) < 2:
-        return PairedGain(gain, None)
-    low, high = around(gain, mean_stderr(differences, videos), video_freedom(videos))
-    return PairedGain(gain, (max(low, -100), min(high, 100)))
+    interval = mean_interval(differences, videos)
+    return PairedGain(
+        100 * float(differences.mean()), interval and (max(interval[0], -100), min(interval[1], 100))
+    )
 
 
 def score_interval(scores: Scores, videos: Sequence[Hashable]) -> Interval | None:

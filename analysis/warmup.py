@@ -1,7 +1,7 @@
 """The warm-up report: what the candidates so far say of each family of mechanisms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import permutations
 from math import sqrt
 from statistics import fmean, median
@@ -61,29 +61,26 @@ def warm_report(observations: Sequence[Observation], families: Sequence[str]) ->
     evolved = [(one, by_name[one.reference].scores) for one in observations if one.reference]
     verdicts = [common_verdict(reference, one.scores) for one, reference in evolved]
     gains = full_gains([seen.gain_pp for seen in verdicts], [one.doubt_pp for one, _ in evolved])
+    levels = {one.name: fmean(one.scores) for one in observations}
     stderrs = []
     for (one, reference), seen, gain_pp in zip(evolved, verdicts, gains, strict=True):
         if (gaps := np.isnan(one.scores)).any():
-            by_name[one.name] = replace(one, scores=_filled_in(one.scores, reference, gain_pp))
+            levels[one.name] = fmean(reference) + gain_pp / 100
         if seen.footprint:
             stderrs.append(seen.stderr_pp * sqrt(1 - gaps.mean()))
     frames = [one.mean_frames for one in observations]
-    evidence = {family: _evidence(list(by_name.values()), family) for family in families}
+    evidence = {family: _evidence(observations, levels, family) for family in families}
     return WarmReport(evidence, (min(frames), max(frames)), median(stderrs) if stderrs else None)
 
 
-def _filled_in(partial: Array, reference: Array, gain_pp: float) -> Array:
-    """The reference's scores fill the gaps, and all shift to the gain."""
-    scores = np.where(np.isnan(partial), reference, partial)
-    # The shift is kept small enough to turn no right answer into a wrong one.
-    return scores + max(fmean(reference) + gain_pp / 100 - fmean(scores), -0.49)
-
-
-def _evidence(observations: Sequence[Observation], family: str) -> FamilyEvidence:
+def _evidence(
+    observations: Sequence[Observation], levels: Mapping[str, float], family: str
+) -> FamilyEvidence:
+    """`levels` has each one's mean score, estimated if it was stopped. All else uses only what was asked."""
     users = {one.name: one for one in observations if family in one.usage}
     others = [one for one in observations if family not in one.usage]
     removals = [
-        verdict(users[one.removal_from].scores, one.scores).gain_pp
+        common_verdict(users[one.removal_from].scores, one.scores).gain_pp
         for one in others
         if one.removal_from in users
     ]
@@ -95,16 +92,18 @@ def _evidence(observations: Sequence[Observation], family: str) -> FamilyEvidenc
     return FamilyEvidence(
         importance_pp=fmean(removals) if removals else None,
         removals=len(removals),
-        dose_response=_dose_response(observations, family),
+        dose_response=_dose_response(observations, levels, family),
         usage_share=len(users) / len(observations),
         oracle_union_gain_pp=_oracle(observations) - _oracle(others) if users and others else None,
         ladder=ladder,
     )
 
 
-def _dose_response(observations: Sequence[Observation], family: str) -> float | None:
+def _dose_response(
+    observations: Sequence[Observation], levels: Mapping[str, float], family: str
+) -> float | None:
     doses = [one.usage.get(family, 0) for one in observations]
-    scores = [fmean(one.scores) for one in observations]
+    scores = [round(levels[one.name], 9) for one in observations]
     if len(doses) < 3 or len(set(doses)) == 1 or len(set(scores)) == 1:
         return None
     from scipy.stats import spearmanr  # slow to import
@@ -113,4 +112,5 @@ def _dose_response(observations: Sequence[Observation], family: str) -> float | 
 
 
 def _oracle(observations: Sequence[Observation]) -> float:
+    """A question that was not asked is no hit."""
     return 100 * float(np.max([hits(one.scores) for one in observations], axis=0).mean())

@@ -74,5 +74,5 @@ def _drawn(search: SearchRecord) -> list[Entry]:
 def _sample(search: SearchRecord, table: Array) -> Sample:
     # Every row is cut to the audit's questions, though the front has answered more.
     part = answered(*(entry.held_out for entry in _drawn(search)), *table)
-    videos = search.held_out.videos[part].tolist()
+    videos = search.held_out.units[part].tolist()
     return Sample(table[:, part], videos, len(search.audited) / len(search.evolved))

@@ -1,6 +1,6 @@
 """Noise, transfer and the worth of a verdict, for one search or pooled over several."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -13,12 +13,13 @@ from analysis.findings import audit
 from analysis.findings.missing import Reasons, need
 from analysis.findings.stages import StageFigures, pooled_stage, stage_figures
 from analysis.intervals import Array, Estimate, Interval, MissingError, Sample, pooled_mean
-from analysis.records import SearchRecord
+from analysis.records import SearchRecord, Side
 from analysis.verdicts import detectable_gain, paired_gain, verdict_noise
 
 NO_CHAMPION = "no champion has been scored on held-out"
+NO_MAJORITY = "the search did not track it, and only its own scorer can mark a constant answer"
 _NO_NOISE = "no fully scored candidate's answers differ from its reference's"
-_NO_INTERVAL = "it needs two held-out videos, and audited candidates whose answers on them differ"
+_NO_INTERVAL = "it needs two held-out videos or groups, and audited candidates whose answers on them differ"
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class Figures:
     """Scores are in percent, differences in points, and shares from 0 to 1. Intervals are 95%."""
 
     questions: int  # on validation; the mean, for several searches
+    majority: float | None  # the score of the best constant answer on held-out; likewise
+    majority_validation: float | None
     gain: float  # the true gain that `power`, `questions_needed` and `lost_direction` are about
-    verdict_noise: float | None
+    verdict_noise: float | None  # the paper's, which takes questions as independent
+    clustered_noise: float | None  # behind `questions_needed` and `detectable_gain`
     power: float | None
     questions_needed: int | None
     detectable_gain: float | None
@@ -60,17 +64,28 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
     def noise() -> float:
         return need(whole.verdict_noise, _NO_NOISE)
 
+    def clustered() -> float:
+        return need(whole.clustered_noise, _NO_NOISE)
+
+    def floor(sides: Sequence[Side]) -> float:
+        return fmean([need(side.majority, NO_MAJORITY) for side in sides])
+
     def lost_direction() -> float:
         return evidence.lost_direction(gain_pp, noise(), pool.inflation.value, pool.continued(winners=False))
 
     attempt = why.attempt
     return Figures(
         questions=pool.n_questions,
+        majority=attempt("majority", lambda: floor([search.held_out for search in searches])),
+        majority_validation=attempt(
+            "majority_validation", lambda: floor([search.validation for search in searches])
+        ),
         gain=gain_pp,
         verdict_noise=attempt("verdict_noise", noise),
+        clustered_noise=attempt("clustered_noise", clustered),
         power=attempt("power", lambda: need(whole.power, _NO_NOISE)),
         questions_needed=attempt("questions_needed", lambda: need(whole.questions_needed, _NO_NOISE)),
-        detectable_gain=attempt("detectable_gain", lambda: detectable_gain(noise())),
+        detectable_gain=attempt("detectable_gain", lambda: detectable_gain(clustered())),
         beta=(beta := attempt("beta", lambda: pool.beta.value)),
         beta_interval=attempt("beta_interval", lambda: need(pool.beta.interval, _NO_INTERVAL)),
         beta_bootstrap=attempt("beta_bootstrap", lambda: shares.beta_bootstrap(*pool.transfer)),
@@ -78,7 +93,9 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
         noise_share=attempt("noise_share", lambda: pool.noise_share),
         fit_share=attempt("fit_share", lambda: 1 - pool.beta.value - pool.noise_share),
         gap=attempt("gap", lambda: pool.gap.value),
-        gap_interval=attempt("gap_interval", lambda: need(pool.gap.interval, "it needs two held-out videos")),
+        gap_interval=attempt(
+            "gap_interval", lambda: need(pool.gap.interval, "it needs two held-out videos or groups")
+        ),
         leaked_information=attempt("leaked_information", pool.leaked_information),
         inflation=attempt("inflation", lambda: pool.inflation.value),
         inflation_interval=attempt("inflation_interval", lambda: need(pool.inflation.interval, _NO_INTERVAL)),
@@ -103,6 +120,12 @@ def mean_of_searches(samples: Sequence[Sample]) -> Estimate:
     (row,), videos = samples[0].table, samples[0].videos
     gain = paired_gain(np.zeros(len(row)), row / 100, videos)
     return Estimate(gain.gain_pp, gain.interval)
+
+
+def _kept_whole(search: SearchRecord) -> Sequence[Hashable]:
+    """Validation is halved as the data was split: by unit, or by question if a unit is on both sides."""
+    units: list[str] = search.validation.units.tolist()
+    return units if set(units).isdisjoint(search.held_out.units) else range(len(units))
 
 
 class Pool:
@@ -131,13 +154,14 @@ class Pool:
             for search in self._searches
         ]
         tables = [np.array([entry.validation for entry in some]) for some in weights]
-        return shares.noise_share(tables, [np.array(list(some.values())) for some in weights])
+        counts = [np.array(list(some.values())) for some in weights]
+        return shares.noise_share(tables, counts, videos=list(map(_kept_whole, self._searches)))
 
     @cached_property
     def gap(self) -> Estimate:
         ended = [(search, search.champion) for search in self._searches if search.champion]
         samples = [
-            Sample(best.score - 100 * best.held_out[None], search.held_out.videos.tolist())
+            Sample(best.score - 100 * best.held_out[None], search.held_out.units.tolist())
             for search, best in need(ended or None, NO_CHAMPION)
         ]
         return mean_of_searches(samples)
@@ -194,13 +218,16 @@ class Pool:
         return evidence.fix_share([row for row, _ in rows], [weight for _, weight in rows])
 
     def continued(self, *, winners: bool) -> float:
-        """The share of the candidates that beat their reference, or of the rest, that got a child."""
+        """The share of the candidates that beat their reference, or of the rest, that got a child.
+
+        A stopped candidate beat nothing, even if a cap stopped it while it was ahead.
+        """
         parents = {entry.parent for search in self._searches for entry in search.entries.values()}
         continued = [
             entry.run_id in parents
             for search in self._searches
             for entry, verdict in search.verdicts.items()
-            if (verdict.gain_pp > 0) == winners
+            if (verdict.gain_pp > 0 and entry.status == "scored") == winners
         ]
         if not continued:
             raise MissingError(f"no candidate {'beat' if winners else 'failed to beat'} its reference")

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.findings.figures import NO_CHAMPION
+from analysis.findings.figures import NO_CHAMPION, NO_MAJORITY
 from analysis.findings.missing import need
 from analysis.intervals import MissingError
 from analysis.records import Control, Entry, SearchRecord, answered, percent
-from analysis.verdicts import Flips, PairedGain, flips
+from analysis.verdicts import Flips, PairedGain, flips, score_interval
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,15 @@ def gain_over(search: SearchRecord, rival: Entry) -> Gain:
         Standing.of(rival),
         search.validation.gain(rival.validation, champion.validation),
         search.held_out.gain(rival.held_out, champion.held_out),
-        flips(rival.held_out, champion.held_out),
+        flips(rival.held_out, champion.held_out, search.held_out.units.tolist()),
     )
+
+
+def beats_majority(search: SearchRecord) -> bool:
+    """Whether the champion's whole 95% interval on held-out lies above the best constant answer's score."""
+    champion, floor = finalists(search)[0], need(search.held_out.majority, NO_MAJORITY)
+    interval = score_interval(champion.held_out, search.held_out.units.tolist())
+    return interval is not None and interval[0] > floor
 
 
 def matched_gains(search: SearchRecord) -> list[Gain]:
@@ -79,10 +86,10 @@ def matched_gains(search: SearchRecord) -> list[Gain]:
 
 
 def unseen_videos(search: SearchRecord) -> Rescoring:
-    """On the held-out questions whose video has no validation question."""
+    """On the held-out questions whose video, with its copies and its group, has no validation question."""
     champion, seed = finalists(search)
-    if not (unseen := ~np.isin(search.held_out.videos, search.validation.videos)).any():
-        raise MissingError("every held-out video has a validation question too")
+    if not (unseen := ~np.isin(search.held_out.units, search.validation.units)).any():
+        raise MissingError(f"every held-out {search.unit} has a validation question too")
     gain = search.held_out.gain(seed.held_out, champion.held_out, unseen)
     return Rescoring(
         int(unseen.sum()), percent(champion.held_out[unseen]), percent(seed.held_out[unseen]), gain

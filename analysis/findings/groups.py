@@ -116,7 +116,7 @@ def _group(name: str, members: dict[SearchRecord, SearchFindings], pooled: Figur
 
 def _over_best_seed(searches: Sequence[SearchRecord]) -> Estimate:
     samples = [
-        Sample(100 * (best.held_out - search.seeds[0].held_out)[None], search.held_out.videos.tolist())
+        Sample(100 * (best.held_out - search.seeds[0].held_out)[None], search.held_out.units.tolist())
         for search in searches
         if (best := search.champion)
     ]

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.intervals import MissingError, video_codes
-from analysis.lattice import Interaction, cells_of, factorial_contrast, gate_pick, interaction
+from analysis.intervals import Interval, MissingError, video_codes
+from analysis.lattice import (
+    Interaction,
+    cells_of,
+    factorial_contrast,
+    gate_pick,
+    interaction,
+    interaction_terms,
+)
 from analysis.race import AxisEffect, axis_effect
 from analysis.records import Entry, SearchRecord, answered
 from analysis.stopping import full_gains, outlook
-from analysis.verdicts import PairedGain, Verdict
+from analysis.verdicts import PairedGain, Verdict, mean_interval
 from analysis.warmup import Observation, WarmReport, warm_report
 
 
@@ -41,6 +48,7 @@ class Lattice:
     main_effects: dict[str, PairedGain | None]  # None if a cell is missing
     contrasts: dict[str, float | None]  # the averaged factorial contrasts, main effects included
     interactions: dict[str, Interaction | None]
+    interaction_intervals: dict[str, Interval | None]  # 95%, clustered
     gate_pick: str
 
 
@@ -86,6 +94,11 @@ def lattice(search: SearchRecord) -> Lattice:
         )
         return search.validation.gain(without, with_it)
 
+    def interval(named: str) -> Interval | None:
+        terms = interaction_terms(scores, named)
+        return None if terms is None else mean_interval(terms, search.validation.units.tolist())
+
+    several = [named for named in cells_of(letters) if len(named) > 1]
     gated = "".join(letter for letter, axis in search.edits.items() if axis in admitted)
     return Lattice(
         edits=dict(search.edits),
@@ -94,7 +107,8 @@ def lattice(search: SearchRecord) -> Lattice:
         },
         main_effects={letter: main_effect(letter) for letter in letters},
         contrasts={named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
-        interactions={named: interaction(scores, named) for named in cells_of(letters) if len(named) > 1},
+        interactions={named: interaction(scores, named) for named in several},
+        interaction_intervals={named: interval(named) for named in several},
         gate_pick=cells[gate_pick({cell: (e.score, e.frames) for cell, e in cells.items()}, gated)].name,
     )
 
@@ -109,7 +123,7 @@ def _doubt(search: SearchRecord, entry: Entry) -> float:
         return 0
     asked = answered(entry.seen)
     order = np.argsort(~asked, kind="stable")
-    videos = video_codes(search.validation.videos.tolist())[order]
+    videos = video_codes(search.validation.units.tolist())[order]
     return outlook(search.reference_of(entry).seen[order], entry.seen[asked], videos.tolist()).stderr_pp
 
 

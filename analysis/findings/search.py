@@ -14,7 +14,7 @@ from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
 from analysis.findings.missing import Reasons, need
 from analysis.intervals import Interval, MissingError
 from analysis.quotation import Quotation, quotation_test
-from analysis.records import Control, Dropped, Reuse, SearchRecord, answered, percent
+from analysis.records import Control, Dropped, Reuse, SearchRecord, Unit, answered, percent
 from analysis.shares import winner_forecast
 from analysis.warmup import WarmReport
 
@@ -31,9 +31,12 @@ class SearchFindings:
     frame_cap: float | None
     candidates: int
     held_out_questions: int
+    unit: Unit  # what intervals are clustered by
+    notes: list[str]  # on what limited the search
     dropped: list[Dropped]
     champion: gain.Standing | None  # the validation best so far, until the search has chosen
     best_seed: gain.Standing | None
+    beats_majority: bool | None  # whether the champion is clearly above the best constant answer
     over_best_seed: gain.Gain | None
     carried_over: float | None  # that gain on held-out, as a share of the gain on validation
     matched: list[gain.Gain] | None  # over the simple seeds at the champion's frames
@@ -66,9 +69,12 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         frame_cap=search.frame_cap,
         candidates=sum(entry.reference is not None for entry in search.entries.values()),
         held_out_questions=len(search.held_out.texts),
+        unit=search.unit,
+        notes=list(search.notes),
         dropped=list(search.dropped),
         champion=gain.Standing.of(search.leader) if search.contenders else None,
         best_seed=gain.Standing.of(search.seeds[0]) if search.seeds else None,
+        beats_majority=attempt("beats_majority", lambda: gain.beats_majority(search)),
         over_best_seed=over_seed,
         carried_over=attempt("carried_over", lambda: _carried_over(need(over_seed, NO_CHAMPION))),
         matched=attempt("matched", lambda: gain.matched_gains(search)),
@@ -102,7 +108,7 @@ def _quotation(search: SearchRecord) -> Quotation:
         (entry.source for entry in search.entries.values() if entry.reference),
         [*validation.texts, *held_out.texts],
         [True] * len(validation.texts) + [False] * len(held_out.texts),
-        [*validation.videos, *held_out.videos],
+        [*validation.units, *held_out.units],
     )
 
 

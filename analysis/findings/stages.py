@@ -17,6 +17,7 @@ class StageFigures:
     failed: int
     best_score: float | None
     verdict_noise: float | None  # the mean σ of fully scored candidates that are no clones
+    clustered_noise: float | None  # the same, where the questions of a video or group flip together
     evaluations_per_combination: float | None  # of mechanisms or, in the branches, for each axis
     power: float | None
     questions_needed: int | None
@@ -37,10 +38,11 @@ def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -
     ]
     statuses = [entry.status for _, entry in members]
     judged = [(search, entry) for search, entry in members if entry in search.verdicts]
-    scored = [(search.verdicts[e], len(e.seen)) for search, e in judged if e.status == "scored"]
-    sigmas = [verdict.stderr_pp for verdict, _ in scored if verdict.footprint]
+    scored = [(search, e) for search, e in judged if e.status == "scored" and search.verdicts[e].footprint]
+    sigmas = [search.verdicts[entry].stderr_pp for search, entry in scored]
+    clustered = [(search.clustered_noise(entry), len(entry.seen)) for search, entry in scored]
     # What one question would give, so that searches of different sizes can be pooled.
-    singly = [verdict.stderr_pp * sqrt(size) for verdict, size in scored if verdict.footprint]
+    singly = [sigma * sqrt(size) for sigma, size in clustered]
     combinations = {
         (search, entry.axis or frozenset(entry.mechanisms.split(","))) for search, entry in judged
     }
@@ -53,6 +55,7 @@ def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -
         failed=statuses.count("failed"),
         best_score=max((entry.score for _, entry in members if entry.status == "scored"), default=None),
         verdict_noise=noise,
+        clustered_noise=fmean(sigma for sigma, _ in clustered) if clustered else None,
         evaluations_per_combination=repeats,
         power=power(gain_pp, repeats, noise) if repeats and noise else None,
         questions_needed=questions_needed(gain_pp, fmean(singly), 1) if noise else None,

@@ -62,12 +62,15 @@ def champion_tables(search: SearchFindings) -> Iterator[Table]:
         role = " (best seed)" if one == search.best_seed else " (champion)" if one == search.champion else ""
         scores = (number(value) for value in (one.mean_frames, one.validation, one.held_out))
         rows.append([one.name + role, *scores, gain_text(gain.held_out) if gain else ""])
+    floors = map(number, (search.figures.majority_validation, search.figures.majority))
+    rows.append(["majority (best constant answer)", "", *floors, ""])
     headings = ["Harness", "Frames", "Validation", "Held-out", "Champion's gain"]
-    yield Table(
-        "The champion", headings, rows, "The gain is on held-out, with a 95% interval clustered by video."
-    )
+    note = f"The gain is on held-out, with a 95% interval clustered by {search.unit}."
+    yield Table("The champion", headings, rows, note)
 
-    checks = {"on unseen videos": search.unseen_videos} | {CONTROLS[k]: v for k, v in search.controls.items()}
+    checks = {f"on unseen {search.unit}s": search.unseen_videos} | {
+        CONTROLS[k]: v for k, v in search.controls.items()
+    }
     if rows := [
         [name, f"{one.questions:,}", number(one.champion), number(one.best_seed), gain_text(one.gain)]
         for name, one in checks.items()
@@ -120,7 +123,7 @@ def stages_table(figures: Figures) -> Table:
                 "" if value is None else number(value, form)
                 for value, form in (
                     (stage.best_score, ".1f"),
-                    (stage.verdict_noise, ".1f"),
+                    (stage.clustered_noise, ".1f"),
                     (stage.evaluations_per_combination, ".1f"),
                     (stage.power, ".0%"),
                 )
@@ -130,8 +133,9 @@ def stages_table(figures: Figures) -> Table:
         for stage in figures.stages
     ]
     note = (
-        "r is the evaluations per combination of mechanisms. Power is at most the chance that r verdicts "
-        f"detect a gain of {figures.gain:g}; one verdict would need that many questions."
+        "Noise is a verdict's, clustered. r is the evaluations per combination of mechanisms. "
+        f"Power is at most the chance that r verdicts detect a gain of {figures.gain:g}; "
+        "one verdict would need that many questions."
     )
     return Table(
         "Stages", ["Stage", "Tried", "Stopped", "Best", "Noise", "r", "Power", "Questions"], rows, note
@@ -164,7 +168,7 @@ def lattice_table(search: SearchFindings) -> Iterator[Table]:
     rows = []
     for cell in lattice.contrasts:
         built, both = lattice.cells.get(cell), lattice.interactions.get(cell)
-        effect = f"{both.effect_pp:+z.1f} ± {number(both.stderr_pp)}" if both else MISSING
+        effect = number(both.effect_pp, "+.1f", lattice.interaction_intervals[cell]) if both else MISSING
         name, effect = (
             (f"{cell}: {lattice.edits[cell]}", gain_text(lattice.main_effects[cell]))
             if len(cell) == 1
@@ -173,8 +177,8 @@ def lattice_table(search: SearchFindings) -> Iterator[Table]:
         verdict = built.verdict.gain_pp if built and built.verdict else None
         rows.append([name, number(built.score if built else None), number(verdict, "+.1f"), effect])
     note = (
-        "One edit has its main effect with a 95% interval; several have their interaction ± its standard "
-        f"error. The gate picks {lattice.gate_pick}."
+        "One edit has its main effect and several have their interaction, each with a 95% interval "
+        f"clustered by {search.unit}. The gate picks {lattice.gate_pick}."
     )
     yield Table("The lattice", ["Cell", "Score", "Over H0", "Main effect or interaction"], rows, note)
 
@@ -193,8 +197,8 @@ def warm_up_table(search: SearchFindings) -> Iterator[Table]:
             for name, family in report.families.items()
         ]
         note = (
-            f"Mean frames ran from {span(report.frames_range)}; a verdict's median standard error is "
-            f"{number(report.median_stderr_pp)}. Missing: no removal, use or pair of seeds gave evidence."
+            f"Mean frames ran from {span(report.frames_range)}. "
+            "Missing: no removal, use or pair of seeds gave evidence."
         )
         headings = [
             "Family",
@@ -217,7 +221,9 @@ def further_table(search: SearchFindings) -> Table:
     rows = [
         [
             "Held-out answers fixed and broken against the best seed",
-            f"{flips.fixed} and {flips.broken}, McNemar p = {flips.mcnemar_p:.2g}" if flips else MISSING,
+            f"{flips.fixed} and {flips.broken}, McNemar p by {search.unit} = {flips.clustered_p:.2g}"
+            if flips
+            else MISSING,
         ],
         [
             "The champion's held-out score as forecast (90%)",
@@ -242,12 +248,14 @@ def group_tables(found: Findings) -> Iterator[Table]:
             number(champion.mean_frames if champion else None),
             number(champion.validation if champion else None),
             number(champion.held_out if champion else None),
+            number(search.figures.majority),
             gain_text(search.over_best_seed.held_out if search.over_best_seed else None),
         ]
         for search in found.searches
         for champion in [search.champion]
     ]
-    yield Table("The champions", ["Search", "Frames", "Validation", "Held-out", "Over the best seed"], rows)
+    headings = ["Search", "Frames", "Validation", "Held-out", "Majority", "Over the best seed"]
+    yield Table("The champions", headings, rows, "Majority is the best constant answer's score on held-out.")
     table = figures_table({group.name: group.figures for group in found.groups})
     more = [
         [

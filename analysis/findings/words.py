@@ -41,11 +41,18 @@ def headline(search: SearchFindings) -> Iterator[str]:
                 f"After {count(search.candidates, 'candidate')}, {champion.name} leads with "
                 f"{champion.validation:.1f}% on validation, {lead:+.1f} over the best seed. That flatters it."
             )
+        if (floor := search.figures.majority_validation) is not None:
+            yield f"The best constant answer scores {floor:.1f}% on validation."
         return
     yield from outcome(champion, gain, search.matched or [], search.frame_cap)
+    if search.beats_majority:  # or else a warning says both
+        yield (
+            f"The champion scores {champion.held_out:.1f}% on held-out, clearly above the "
+            f"{search.figures.majority:.1f}% of the best constant answer."
+        )
     unseen = search.unseen_videos
     if gain.against != champion and unseen and unseen.questions < search.held_out_questions:
-        yield f"On unseen videos alone, it is {unseen.gain.gain_pp:+.1f}, {_interval(unseen.gain)}."
+        yield f"On unseen {search.unit}s alone, it is {unseen.gain.gain_pp:+.1f}, {_interval(unseen.gain)}."
 
 
 def outcome(
@@ -76,7 +83,7 @@ def outcome(
 
 
 def warnings(search: SearchFindings) -> Iterator[str]:
-    """Reasons to doubt the held-out gain."""
+    """Reasons to doubt the held-out gain, and what limited the search."""
     yield from _artefacts(search)
     reuse = search.held_out_reuse
     uses = [
@@ -131,6 +138,12 @@ def span(interval: Interval, digits: int = 1) -> str:
 
 
 def _artefacts(search: SearchFindings) -> Iterator[str]:
+    if search.champion and search.beats_majority is False:
+        yield (
+            f"The champion, with {search.champion.held_out:.1f}% on held-out, is not clearly better than "
+            f"always giving the same answer, which scores {search.figures.majority:.1f}% without the video."
+        )
+    yield from search.notes
     finalists = filter(None, (search.best_seed, search.champion))
     yield from unreadable({one.name: one.unreadable_share for one in finalists})
     if search.dropped:
@@ -156,9 +169,9 @@ def _evidence(figures: Figures) -> Iterator[str]:
             f"Among the candidates, a point on validation was worth β = {figures.beta:z.2f} on held-out, "
             f"95% interval {span(figures.beta_interval, 2)}."
         )
-    if figures.verdict_noise and figures.detectable_gain and figures.questions_needed:
+    if figures.clustered_noise and figures.detectable_gain and figures.questions_needed:
         yield (
-            f"On {figures.questions:,} validation questions a verdict carries {figures.verdict_noise:.1f} "
+            f"On {figures.questions:,} validation questions a verdict carries {figures.clustered_noise:.1f} "
             f"points of noise, so it detects a gain of {figures.detectable_gain:.1f} four times in five. "
             f"A gain of {figures.gain:g} would take {figures.questions_needed:,} questions."
         )
@@ -184,7 +197,7 @@ def _interval(gain: PairedGain) -> str:
     return (
         f"95% interval {span(gain.interval)}"
         if gain.interval
-        else "with no interval, since there is one video"
+        else "with no interval, since there is one video or group"
     )
 
 

@@ -96,11 +96,16 @@ def simulate(world, seed):
         audited=list(map(str, sample)),
     )
     return record, _truth(
-        np.array(answers)[:, 2 * n :], 100 * np.array(true), 100 * np.array(scores), references, best
+        np.array(answers)[:, 2 * n :].reshape(len(answers), -1, world.per_video).mean(axis=2),
+        100 * np.array(true),
+        100 * np.array(scores),
+        references,
+        best,
     )
 
 
 def _truth(fresh, true, scores, references, best):
+    """`fresh` has each candidate's score on each of as many new videos as validation has."""
     sound = np.flatnonzero(scores >= scores[0] - 10 - 1e-9)[1:]
     deviations = 100 * (fresh[sound] - fresh[sound].mean(axis=0))
     luck = scores - true

@@ -65,7 +65,7 @@ def comparison(result: "CompareResult") -> Iterator[RenderableType]:
                 tables.gain_text(one.gain),
                 str(one.flips.fixed),
                 str(one.flips.broken),
-                f"{one.flips.mcnemar_p:.2g}",
+                f"{one.flips.clustered_p:.2g}",
             ]
             for one in result.splits
         ],

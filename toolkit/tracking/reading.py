@@ -1,6 +1,7 @@
 """Reading a search back from MLflow, as far as it has got."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, Literal, get_args
@@ -8,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from analysis.intervals import Array
-from analysis.records import Control, Entry, Reuse, SearchRecord, Side
+from analysis.records import Control, Entry, Reuse, SearchRecord
 from harness.cache import content_key
 from harness.errors import InputError
 from harness.usage import FAMILIES
@@ -16,6 +17,7 @@ from stages.settings import SearchSettings
 from toolkit.data.questions import Split
 from toolkit.tracking.dropped import tracked_dropped
 from toolkit.tracking.records import state_of
+from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import (
     AUDIT,
     COMPLETED,
@@ -24,7 +26,6 @@ from toolkit.tracking.store import (
     SOURCE,
     SUMMARY,
     TRACES,
-    Row,
     Tracker,
 )
 
@@ -54,9 +55,10 @@ class Reader:
             one for split in get_args(Split) for one in tracked_dropped(self._tracker, top, split) or ()
         ]
         gone = {one.id for one in dropped}
-        asked = [row for row in self._questions(search_id) if row["id"] not in gone]
+        asked = [row for row in with_units(self._questions(search_id)) if row["id"] not in gone]
         sides = [[row for row in asked if row["split"] == split] for split in get_args(Split)]
         places = [{row["id"]: place for place, row in enumerate(rows)} for rows in sides]
+        own_scorer = "data.scorer" in params
         with ThreadPoolExecutor(1 if self._tracker.is_local else _DOWNLOADS) as pool:
             entries = list(pool.map(lambda run: self._entry(run, *places), self._tracker.harnesses(top)))
         return SearchRecord(
@@ -72,8 +74,8 @@ class Reader:
             frame_cap=float(params.get("search.select_under_frames", 0)) or None,
             families=FAMILIES,
             data=content_key(tags["vh.data"], sorted(gone)) if gone else tags["vh.data"],
-            validation=_side(sides[0]),
-            held_out=_side(sides[1]),
+            validation=side_of(sides[0], metrics.get("majority_validation"), own_scorer=own_scorer),
+            held_out=side_of(sides[1], metrics.get("majority"), own_scorer=own_scorer),
             entries={entry.run_id: entry for entry in entries},
             champion_id=tags.get("vh.champion"),
             matched=[one["against"]["run_id"] for one in summary.get("comparisons", []) if one["matched"]],
@@ -86,6 +88,8 @@ class Reader:
             cells={cell: facts["candidate"] for cell, facts in compose.get("cells", {}).items()},
             reuse=self._reuse(top),
             dropped=dropped,
+            unit="group" if any(row.get("group") for row in asked) else "video",
+            notes=json.loads(tags.get("vh.notes", "[]")),
         )
 
     def _entry(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> Entry:
@@ -152,9 +156,7 @@ class Reader:
     def _held_out_questions(self, run: Any) -> set[tuple[object, ...]]:
         rows = self._questions(run.info.run_id)
         return {
-            (row["video"], row["question"], *row["options"]) for row in rows if row["split"] == "held-out"
+            (row["video"], row.get("start"), row.get("end"), row["question"], *row["options"])
+            for row in rows
+            if row["split"] == "held-out"
         }
-
-
-def _side(rows: Sequence[Row]) -> Side:
-    return Side([row["question"] for row in rows], np.array([row["video"] for row in rows]))
