@@ -37,6 +37,13 @@ def write_video(path, pictures, fps=2):
     return path
 
 
+def make_unique(path):
+    """Append an MP4 box that players skip, so that the file is no copy of another with the same pictures."""
+    name = path.name.encode()
+    with path.open("ab") as file:
+        file.write((8 + len(name)).to_bytes(4) + b"free" + name)
+
+
 def colour_at(picture, x=0.5, y=0.5):
     image = picture.image()
     pixel = np.array(image.getpixel((int(x * image.width), int(y * image.height))))
@@ -106,7 +113,7 @@ def write_dataset(folder, n_videos=12, marker=""):
         frames[(5 * number + 2) % 20] = OPTIONS[number // 2 % 4]
         if number % 3 == 0:
             frames[23] = OPTIONS[(number // 2 + 1) % 4]
-        write_video(folder / f"{marker}v{number}.mp4", frames)
+        make_unique(write_video(folder / f"{marker}v{number}.mp4", frames))
         split = "held-out" if number % 2 else "validation"
         for copy in range(2):
             options = [f"{name} {marker}".strip() for name in OPTIONS[copy:] + OPTIONS[:copy]]

@@ -55,15 +55,14 @@ def write_videos(count, frames, fps, size=(640, 360)):
 
 
 def write_questions(videos, validation, held_out, end_s=lambda lap: None):
-    """Three questions a video. Further videos are links to the given ones, which each lap may cut short."""
+    """Three questions a video. The videos are used again in laps, each of which may cut them short."""
     with Path("questions.jsonl").open("w") as table:
         for number in range(validation + held_out):
             lap, which = divmod(number // 3, len(videos))
-            if not (link := Path(f"{lap:04}-{videos[which].name}")).exists():
-                link.symlink_to(videos[which])
             row = {
                 "id": f"{number:06}",
-                "video": link.name,
+                "video": str(videos[which]),
+                "group": f"{lap}-{which}-{number < validation}",
                 "end": end_s(lap),
                 "question": f"What does the person in the red coat do just after event number {number}?",
                 "options": [f"She {act} item {number}" for act in ("lifts", "drops", "opens", "hides")],

@@ -4,7 +4,7 @@ Each line of a harness moves every answer's margin a little, so a child shares m
 """
 
 import json
-import os
+import shutil
 import zlib
 from collections import Counter
 from functools import cache
@@ -17,7 +17,7 @@ import toolkit
 from harness.runtime import Outcome
 from harness.runtime.dry import dry_run
 from harness.settings import HarnessSettings
-from tests.support import ScriptedModels, write_video
+from tests.support import ScriptedModels, make_unique, write_video
 
 CONFIG = {"data.path": "questions.jsonl", "cache.dir": "cache"}
 
@@ -28,7 +28,7 @@ def write_questions(validation, held_out):
     rows = []
     for number in range(validation + held_out):
         if not (video := Path(f"{number // 3}.mp4")).exists():
-            os.link("0.mp4", video)
+            make_unique(shutil.copy("0.mp4", video))
         split = "validation" if number < validation else "held-out"
         question = f"What is shown in scene {number}"
         rows.append(

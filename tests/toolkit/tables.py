@@ -18,9 +18,9 @@ def make_folder(tmp_path_factory):
     return folder
 
 
-def read(folder, content, name="q.csv", validation=0.5, split_seed=0):
+def read(folder, content, name="q.csv", validation=0.5, split_seed=0, **settings):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, folder, validation=validation, split_seed=split_seed)
+    return read_table(folder / name, folder, validation=validation, split_seed=split_seed, **settings)
 
 
 def read_rows(folder, *changes, **settings):

@@ -22,7 +22,7 @@ def folder(tmp_path_factory):
         (["A. one", "B. two"], "B. two", "B"),
         (["a cup", "a jug"], "a\u00a0jug", "B"),
         (["us", "US"], "US", "B"),
-        ([3, 1, 2], 1, "B"),
+        ([3, 1, 2], "1", "B"),
         (["A", "B"], "B", "B"),
         (["B", "A"], "A. B", "A"),
         (["same", "same"], "B", "B"),
@@ -71,11 +71,11 @@ def test_spans(folder, spans, expected):
     ("change", "cause"),
     [
         *[({"spans": spans}, "no answer and no spans") for spans in ([], "[ ]", None)],
-        *[({"spans": spans}, "no list of seconds") for spans in ("1-2", 3, {"start": 1, "end": 2})],
+        *[({"spans": spans}, "no list of seconds") for spans in ("1 2", 3)],
         *[({"spans": spans}, "other than pairs") for spans in ("[1,5, 2,5]", [[1, 2], 3], [[]], [1])],
-        *[({"spans": [start, 99]}, "not seconds") for start in (-1, "1:30", None, True, float("inf"))],
+        *[({"spans": [start, 99]}, "not seconds") for start in (-1, "1:75", None, True, float("inf"))],
         *[({"spans": [[0, 1], [5, end]]}, "does not end after") for end in (5, 2)],
-        ({"spans": [{"start": 1, "end": 2}]}, "neither text nor a number"),
+        ({"spans": [[1, [2]]]}, "neither text nor a number"),
         ({"spans": ["1,234", 2000]}, "decimals or thousands"),
         ({"end": 1}, "hidden by end"),
         ({"answer": "B"}, "Keep one kind"),
@@ -119,7 +119,15 @@ def test_open_questions_stand_beside_multiple_choice(folder, answer, accepted):
         ([{}, OPEN, OPEN, OPEN | {"answer": "B"}], "line 4: this row has a letter for its answer"),
         *[
             ([OPEN | {column: ["x"]}] * 2, f"{column!r} looks like options")
-            for column in ("choices", "Candidates", "option0", "Option 1", "a0", "Answer A", "answer_choices")
+            for column in (
+                "distractors",
+                "mc_options",
+                "option0",
+                "Option 1",
+                "a0",
+                "Answer A",
+                "answer_choices",
+            )
         ],
     ],
 )

@@ -78,7 +78,7 @@ def test_csv_as_users_save_it(folder, content):
         *[({"options": None, "answer": one}, "is no list") for one in ("[sofa, couch]", "[“sofa”]")],
         ({"spans": [[1, 2]]}, "Keep one kind"),
         ({"options": "one, two"}, "not a list"),
-        ({"options": "['one' 'two']"}, "has 1 option"),
+        ({"options": "['one']"}, "has 1 option"),
         ({"options": None, "A": "x", "B": "y", "D": "z"}, "option C is empty"),
         ({"A": "x"}, "both"),
         ({"Answer": "A"}, "given twice"),
@@ -87,7 +87,7 @@ def test_csv_as_users_save_it(folder, content):
         ({"video": "x" * 5000}, "is not in"),
         ({"split": "train"}, "unknown split"),
         ({"end": "1,234"}, "decimals or thousands"),
-        *[({"end": end}, "seconds above 0") for end in (0, -1, "1:30", "nan", float("inf"), True)],
+        *[({"end": end}, "seconds above 0") for end in (0, -1, "1:75", "nan", float("inf"), True)],
     ],
 )
 def test_a_bad_row_is_reported_and_the_rest_kept(folder, change, cause):
@@ -124,7 +124,8 @@ def test_broken_json_lines_and_repeated_keys(folder):
 @pytest.mark.parametrize(
     ("header", "column"),
     [
-        *[(header, "end") for header in ("end_s", "end time", "End (s)", "clipEnd", "realtime")],
+        *[(header, "end") for header in ("end_ms", "end frame", "End (min)", "questionEnd", "realtime")],
+        *[(header, "start") for header in ("start_frame", "strat", "Begin")],
         *[("spilt", "split"), ("data_split", "split"), ("Group ID", "group"), ("gruop", "group")],
     ],
 )
@@ -198,7 +199,8 @@ def test_written_splits_that_would_leak_are_reported(folder):
         ("q.json", "[{]", "line 1 column 3"),
         ("q.json", "{}", "not a list"),
         ("q.parquet", "text", "not readable as Parquet"),
-        ("q.xlsx", "", "not a table"),
+        ("q.xls", "", "not a table"),
+        ("q.xlsx", "", "not readable as an Excel workbook"),
     ],
 )
 def test_unreadable_files(folder, name, content, cause):

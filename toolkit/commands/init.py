@@ -6,8 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from harness.errors import InputError
-from toolkit.data.records import column_name, read_records
-from toolkit.data.videos import find_video
+from toolkit.data.cells import RowReader
+from toolkit.data.columns import named_cells
+from toolkit.data.records import read_records
+from toolkit.data.videos import VideoFolder, written_video
 
 _ROWS = 20  # that are read of each file, to tell whether it is a table of questions
 _CONFIG = """\
@@ -20,6 +22,7 @@ data:
   videos: {videos}
   # The share of the videos that the search sees. The others are held out.
   validation: 0.33
+  # answer_numbers: from_0   # or from_1 or text: what an answer such as 1 means beside options
   # scorer: scoring:score   # your own function, in scoring.py, for questions without options
 
 # The frozen model, on any OpenAI-compatible server. `backend: transformers` loads it in this process.
@@ -62,7 +65,9 @@ def init(folder: str | Path = ".") -> InitResult:
     tables = {file: names for file in files if file.is_file() and (names := _video_names(file))}
     table, names = next(iter(tables.items()), (folder / "questions.csv", []))
     places = [table.parent, folder, *filter(Path.is_dir, files)]
-    videos = next((place for place in places if any(find_video(name, place) for name in names)), None)
+    videos = next(
+        (place for place in places if any(VideoFolder(place).find(name)[1] for name in names)), None
+    )
 
     notes = []
     if not tables:
@@ -88,5 +93,6 @@ def _video_names(file: Path) -> list[str]:
         records = list(islice(read_records(file), _ROWS))
     except InputError:
         return []
-    rows = [{column_name(header): value for header, value in record.cells} for record in records]
-    return [str(row["video"]).strip() for row in rows if row.get("video") and "question" in row]
+    rows = [named_cells(record, file.name)[0] for record in records if record.cells]
+    names = [RowReader(row)(written_video, otherwise="") for row in rows if "question" in row]
+    return list(filter(None, names))

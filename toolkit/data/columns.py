@@ -1,63 +1,59 @@
-"""Which of a table's columns its headers name, and which headers it would be unsafe to ignore."""
+"""A record's cells under the names of their columns, and the problems of its headers."""
 
 import re
-from difflib import get_close_matches
-from functools import lru_cache
 
-from toolkit.data.cells import Row, is_blank, is_empty
-from toolkit.data.records import Record, column_name
+from toolkit.data.cells import Row, is_blank, is_empty, whole_number
+from toolkit.data.headers import column_name, layout
+from toolkit.data.literals import Number, as_list
+from toolkit.data.records import Record
 
 __all__ = ["named_cells", "stray_options"]
 
-_COLUMNS = re.compile(r"video|question|options|answer|spans|id|category|group|split|end|[a-z]")
-# Ignoring a misnamed one of these would show hidden frames or mix the sides, with no sign of it.
-_GUARDED = {"end": "end", "cutoff": "end", "realtime": "end", "split": "split", "group": "group"}
 _OPTION_LIKE = re.compile(
-    r"(answer_?)?(options?|opts?|choices?|candidates?|distractors?)(_?\d+|_\w+)?|a\d|answer_?[\da-h]"
+    r"((answer|mc|possible|multiple)_?)?(options?|opts?|choices?|candidates?|distractors?|alternatives?)"
+    r"(_?\d+|_\w+)?|a\d|ans(wer)?_?[\da-h]"
 )
 
 
 def named_cells(record: Record, table: str) -> tuple[Row, list[str]]:
     """The cells by their columns, and the problems of the headers."""
-    row: dict[str, object] = {}
-    problems, lookalikes = [], []
-    for header, value in record.cells:
-        column, resembles = _column(header)
-        if column in row:
-            place = record.header_place or record.place
-            problems.append(f"{place}: {header.strip()!r} is given twice. Keep one of them.")
-        elif column:
-            row[column] = value
-        elif resembles and not is_blank(value):
-            lookalikes.append((header, resembles))
+    headers, values = zip(*record.cells, strict=True)
+    found = layout(headers)
+    row = {column: values[index] for column, index in found.columns.items()}
+    if found.numbered:
+        row["options"] = options = [values[index] for index in found.numbered]
+        while "correct_choice" in headers and options[-1:] == ["N/A"]:  # LongVideoBench pads its rows so
+            options.pop()
+    if not is_blank(row.get("position")) and whole_number(row["position"]) is None:
+        row.setdefault("answer", row.pop("position"))
+    # CSV has no types. Beside the columns A, B, ... options go by their letters, so a number is text.
+    if record.delimiter and "a" not in row and whole_number(row.get("answer")) is not None:
+        row["answer"] = Number(row["answer"])
+    place = record.header_place or record.place
+    problems = [
+        f"{place}: {headers[index].strip()!r} is given twice. Keep one of them." for index in found.repeated
+    ]
     return row, problems + [
-        f"{table}: the column {header!r} looks like {column!r} but would be ignored. "
-        f"Rename it to {column!r}, or, if it means something else, add an empty column {column!r}."
-        for header, column in lookalikes
-        if column not in row
+        f"{table}: the column {headers[index]!r} looks like {column!r} but would be ignored. Give its values "
+        f"as {column!r}, or, if it means something else, add an empty column {column!r}."
+        for index, column in found.lookalikes.items()
+        if not is_blank(values[index])
     ]
 
 
-def stray_options(record: Record, table: str) -> list[str]:
+def stray_options(record: Record, row: Row, table: str) -> list[str]:
     """For a row without options: a problem if it has them under another name, and so is not open."""
+    number = whole_number(row.get("answer") if row.get("position") is None else row["position"])
+
+    def looks_like_options(name: str, value: object) -> bool:
+        # `answers` also names the accepted answers to an open question, so it takes a position to tell.
+        if name.endswith("answers") and number is not None:
+            return max(number, 2) <= len(as_list(value) or ())
+        return bool(_OPTION_LIKE.fullmatch(name)) and not is_empty(value)
+
     return [
         f"{table}: the column {header!r} looks like options but would be ignored. Name them "
         "`options` or A, B, ..., or, if the questions have none, rename or remove it."
         for header, value in record.cells
-        if _OPTION_LIKE.fullmatch(column_name(header)) and not is_empty(value)
+        if looks_like_options(column_name(header), value)
     ][:1]
-
-
-@lru_cache(maxsize=1024)
-def _column(header: str) -> tuple[str, str]:
-    """The column that a header names, or else the guarded column that it resembles."""
-    name = re.sub(r"^(option|choice)(_|(?!s))(?=[a-z]$)", "", column_name(header))  # but not "options"
-    if _COLUMNS.fullmatch(name):
-        return name, ""
-    words = column_name(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).split("_")
-    for word in words:
-        for guarded, column in _GUARDED.items():
-            is_typo = word[:1] == guarded[0] and get_close_matches(word, [guarded], cutoff=0.8)
-            if is_typo or word.startswith(guarded):
-                return "", column
-    return "", ""

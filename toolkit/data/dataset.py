@@ -13,6 +13,7 @@ from harness.context import Kind
 from harness.errors import InputError, VideoError
 from harness.video.clip import VideoLibrary
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
+from toolkit.data.copies import keep_together
 from toolkit.data.demo import make_demo
 from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
@@ -77,36 +78,50 @@ def _read_rows(config: Config) -> tuple[list[Question], list[str]]:
         raise InputError("data.path is not set. Name your table of questions; docs/data.md gives its format.")
     path = make_demo(config.cache.dir, data.demo_videos) if data.path == Path(DEMO) else data.path
     return read_table(
-        path, data.videos or path.parent, validation=data.validation, split_seed=data.split_seed
+        path,
+        data.videos or path.parent,
+        validation=data.validation,
+        split_seed=data.split_seed,
+        answer_numbers=data.answer_numbers,
     )
 
 
 def load_dataset(
     questions: Sequence[Question], problems: Sequence[str], library: VideoLibrary, needed: Sequence[Split]
 ) -> Dataset:
-    """Raises InputError, with `problems` and every broken video, or else each needed side that is empty."""
+    """Sets each question's unit, and moves copies of a video to one side.
+
+    Raises InputError, with `problems` and those of the videos, or else each needed side that is empty.
+    """
     broken = video_problems(questions, library)
-    opened = {one.path: one for one in questions if one.id not in broken}
+    questions = [one for one in questions if one.id not in broken]
     digests, durations_s = {}, {}
-    for path in opened:
+    for path in dict.fromkeys(one.path for one in questions):
         video = library.open(path)
         digests[path], durations_s[path] = video.digest, video.index.duration_s
-    videos = {question.path for question in questions}
-    problems = [*problems, *broken.values(), *_spans_past_the_end(questions, durations_s)] or [
-        f"data.path: none of its questions, on {len(videos)} videos, is in the {split} split. Add videos or "
-        "change data.split_seed; in a table of your own, a `split` column or data.validation sets the sides."
+    questions, conflicts = keep_together(questions, digests)
+    problems = [*problems, *broken.values(), *conflicts, *_spans_past_the_end(questions, durations_s)] or [
+        f"data.path: none of its questions, on {_count_videos(digests)}, is in the {split} split. Add videos "
+        "or change data.split_seed; in a table of your own, a `split` column or data.validation sets "
+        "the sides."
         for split in needed
         if all(question.split != split for question in questions)
     ]
     if problems:
         raise InputError(*problems)
-    rows = [
-        content_key(digests[q.path], q.text, q.options, q.accepted or q.answer, q.spans, q.end_s, q.split)
-        for q in questions
-    ]
+    rows = [_row_key(question, digests[question.path]) for question in questions]
     scorers = {question.judge.fingerprint for question in questions if question.judge}
-    questions = [replace(one, unit=one.group or one.video) for one in questions]
     return Dataset(questions, content_key(sorted(rows), *scorers))
+
+
+def _count_videos(digests: Mapping[Path, str]) -> str:
+    n_different = len(set(digests.values()))
+    return f"{n_different} videos" + (" and copies of them" if n_different < len(digests) else "")
+
+
+def _row_key(q: Question, digest: str) -> str:
+    start = [] if q.start_s is None else [q.start_s]  # a row without one keeps the key of its tracked runs
+    return content_key(digest, q.text, q.options, q.accepted or q.answer, q.spans, q.end_s, q.split, *start)
 
 
 def video_problems(questions: Sequence[Question], library: VideoLibrary) -> dict[str, str]:
@@ -126,7 +141,10 @@ def video_problems(questions: Sequence[Question], library: VideoLibrary) -> dict
         if isinstance(found := opened[one.path], VideoError):
             problems[one.id] = f"{one.place}: the video {one.video!r} is broken. {found}"
         elif one.start_s and one.start_s >= found:
-            problems[one.id] = f"{one.place}: start is {one.start_s:g} s, but the video ends at {found:g} s."
+            problems[one.id] = (
+                f"{one.place}: start is {one.start_s:g} s, but the video {one.video!r} ends at {found:g} s. "
+                "Give seconds, not frames or milliseconds. If it is already cut, leave start and end empty."
+            )
     return problems
 
 

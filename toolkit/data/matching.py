@@ -94,9 +94,16 @@ def _units_agree(given: Tokens, gold: Tokens, asked: Tokens) -> bool:
         return False
     asked_for = {token for last, token in pairwise(("", *asked)) if not isinstance(last, Decimal)}
     said, meant = UNITS.intersection(given), UNITS.intersection(gold) or UNITS & asked_for
+    if not meant and "%" in said and "percentage" not in asked and any(map(_may_be_a_share, gold)):
+        return False
     if not meant:
         return "many" not in asked  # a count has no unit
     return said <= meant or (meant == {"degrees"} and "degrees" in said)
+
+
+def _may_be_a_share(token: Token) -> bool:
+    """Then 0.5 is a half, and 0.5% is not."""
+    return isinstance(token, Decimal) and 0 < token.copy_abs() <= 1
 
 
 def _n_items(text: str) -> int:

@@ -36,6 +36,8 @@ class Question:
     judge: Judge | None = field(default=None, repr=False)  # scores it in place of the normalised match
     start_s: float | None = None  # the second before which the video is hidden
     unit: str = ""  # shared by the questions of one video, its copies and its group; set by `load_dataset`
+    # How it got its side: from a table's `split`, drawn with its video or group, or drawn alone.
+    split_by: Literal["column", "video", "question"] = field(default="question", compare=False)
 
     @property
     def kind(self) -> Kind:

@@ -1,4 +1,4 @@
-"""The rows of a JSONL, JSON, CSV or Parquet file, each with its place."""
+"""The rows of a JSONL, JSON, CSV, Parquet or Excel file, each with its place."""
 
 import csv
 import io
@@ -10,20 +10,12 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from harness.errors import InputError
+from toolkit.data.headers import HEADER_LINES, is_header
+from toolkit.data.literals import JSON, Number, Pairs
 
-__all__ = ["JSON", "MAX_MB", "Record", "column_name", "object_record", "read_records"]
+__all__ = ["MAX_MB", "Record", "object_record", "read_records"]
 
 MAX_MB = 256
-HEADER_LINES = 50
-
-# Numbers stay as typed, so that an option 1.50 is not shown as 1.5. Objects become tuples of pairs,
-# because a dict would drop a repeated key. NaN is how pandas writes an empty cell.
-JSON = json.JSONDecoder(
-    object_pairs_hook=tuple,
-    parse_int=str,
-    parse_float=str,
-    parse_constant=lambda name: None if name == "NaN" else name,
-)
 
 
 @dataclass(frozen=True)
@@ -34,12 +26,7 @@ class Record:
     cells: tuple[tuple[str, object], ...] = ()
     problem: str = ""
     header_place: str = ""  # where the columns are named, if not in the row itself
-    semicolons: bool = False  # between its cells, as where the comma marks decimals
-
-
-def column_name(header: str) -> str:
-    """A header without its letter case, spacing and punctuation: " End (s)" is "end_s"."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    delimiter: str = ""  # between its cells, in CSV
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -84,26 +71,23 @@ def _csv(path: Path) -> Iterator[Record]:
             yield Record(place, problem=f"{cause}. Put quotes around cells that contain {delimiter!r}.")
         elif row != header:  # files joined end to end repeat it
             cells = tuple(zip_longest(header, row[: len(header)]))
-            yield Record(place, cells, header_place=header_place, semicolons=delimiter == ";")
+            yield Record(place, cells, header_place=header_place, delimiter=delimiter)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """The header's index and delimiter. Its names are known, so neither has to be guessed."""
     for index, line in enumerate(lines[:HEADER_LINES]):
         for delimiter in ",;\t|":
-            if {"video", "question"} <= {column_name(cell) for cell in line.split(delimiter)}:
-                return index, delimiter
-    raise InputError(
-        f"{path}: no header with the columns video and question in the first {HEADER_LINES} lines. "
-        "Name the columns so, with commas, semicolons or tabs between them."
-    )
+            if is_header(key for key, value in rows if key == "video" or not isinstance(value, list | Pairs)):
+            rows = [rows]
+        elif len(lists) == 1:  # as in {"version": 2, "data": [...]}
+            rows = lists[0]
+    if not isinstance(rows, list):
+        raise InputError(f"{path}: the top level is not a list. {fix}")
+    return (object_record(f"{path.name}, item {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _jsonl(path: Path) -> Iterator[Record]:
-    text = path.read_text(encoding="utf-8-sig")
-    if re.match(r"\s*\[", text):  # one list, despite the file's name
-        yield from _json(path)
-        return
+def _json_lines(path: Path, text: str) -> Iterator[Record]:
     # Not splitlines(), which also cuts at characters that JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
@@ -113,18 +97,6 @@ def _jsonl(path: Path) -> Iterator[Record]:
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 yield Record(place, problem=f"not valid JSON ({cause}). Write one whole object per line.")
-
-
-def _json(path: Path) -> Iterator[Record]:
-    fix = "Write a list of objects, or one object per line in a file that ends in .jsonl."
-    try:
-        rows = JSON.decode(path.read_text(encoding="utf-8-sig"))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}). {fix}") from error
-    if not isinstance(rows, list):
-        raise InputError(f"{path}: the top level is not a list. {fix}")
-    for number, row in enumerate(rows, 1):
-        yield object_record(f"{path.name}, item {number}", row)
 
 
 def object_record(place: str, value: object) -> Record:
@@ -142,6 +114,9 @@ def _parquet(path: Path) -> Iterator[Record]:
             _check_size(path, sum(group.total_byte_size for group in groups))
             table = file.read()
         names, columns = table.column_names, [column.to_pylist() for column in table.columns]
+        for index, name in enumerate(names):
+            if name in ("answer", "label") and (labels := _class_labels(table.schema.metadata, name)):
+                columns[index] = [labels.get(value) for value in columns[index]]
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path}: not readable as Parquet ({error}). Export it again.") from error
     for number, row in enumerate(zip(*columns, strict=True), 1):
@@ -150,4 +125,29 @@ def _parquet(path: Path) -> Iterator[Record]:
         )
 
 
-_READERS = {".csv": _csv, ".tsv": _csv, ".jsonl": _jsonl, ".json": _json, ".parquet": _parquet}
+def _class_labels(metadata: dict[bytes, bytes] | None, column: str) -> dict[int, str]:
+    """Hugging Face stores a ClassLabel as a number, and its names beside the table."""
+    try:
+        names = json.loads((metadata or {})[b"huggingface"])["info"]["features"][column]["names"]
+        return {number: Number(name) for number, name in enumerate(names)}
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
+def _excel(path: Path) -> Iterator[Record]:
+    from toolkit.data.excel import read_sheet  # slow to import
+
+    first, (names, *rows) = read_sheet(path, MAX_MB * 2**20)
+    header = [name if isinstance(name, str) else "" for name in names]
+    for number, row in enumerate(rows, first + 1):
+        if row != names:  # sheets joined end to end repeat it
+            cells = tuple(zip(header, row, strict=True))
+            yield Record(f"{path.name}, row {number}", cells, header_place=f"{path.name}, row {first}")
+
+
+_READERS = {
+    **dict.fromkeys([".csv", ".tsv"], _csv),
+    **dict.fromkeys([".jsonl", ".json"], _json),
+    ".parquet": _parquet,
+    **dict.fromkeys([".xlsx", ".xlsm"], _excel),
+}

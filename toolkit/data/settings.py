@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from harness.settings import Settings
 
 DEMO = "demo"  # as `data.path`, it stands for the generated videos
+AnswerNumbers = Literal["from_0", "from_1", "text"]
 
 
 def split_scorer(scorer: str) -> tuple[Path | None, str, str]:
@@ -39,6 +40,7 @@ class DataSettings(Settings):
     videos: Path | None = None
     validation: float = Field(default=0.33, gt=0, lt=1)
     split_seed: int = 0
+    answer_numbers: AnswerNumbers | None = None
     demo_videos: int = Field(default=16, ge=2, le=10_000)
     scorer: Annotated[str, AfterValidator(_is_scorer)] | None = None
     open: bool = False

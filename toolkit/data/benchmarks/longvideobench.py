@@ -1,8 +1,9 @@
 """LongVideoBench's validation set: the authors' JSON, and the table that lmms-eval reads."""
 
-from toolkit.data import cells, gold
+from toolkit.data import cells, times
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets, letter_at
 from toolkit.data.cells import Row, RowReader
+from toolkit.data.options import complete, listed
 
 
 def _entry(read: RowReader, _position: int) -> Entry:
@@ -13,16 +14,16 @@ def _entry(read: RowReader, _position: int) -> Entry:
         text=read.required("question"),
         options=options,
         answer=read(letter_at, "correct_choice", options, otherwise="") if options else "",
-        end_s=read(cells.end_s, "duration", otherwise=None),  # the official loader samples no further
+        end_s=read(times.end_s, "duration", otherwise=None),  # the official loader samples no further
         category=read.text("question_category"),
         facets=facets(read, "duration_group", "level"),
     )
 
 
 def _options(row: Row) -> tuple[str, ...]:
-    if candidates := cells.texts(row, "candidates"):
-        return gold.complete(candidates)
-    return gold.complete([cells.text(row, f"option{number}") for number in range(5)], padding=("", "N/A"))
+    if candidates := listed(row, "candidates"):
+        return complete(candidates)
+    return complete([cells.text(row, f"option{number}") for number in range(5)], padding=("", "N/A"))
 
 
 LONGVIDEOBENCH = Benchmark(

@@ -3,7 +3,7 @@
 import logging
 from pathlib import PurePosixPath
 
-from toolkit.data import cells
+from toolkit.data import times
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry
 from toolkit.data.cells import RowReader
 from toolkit.data.questions import Spans
@@ -21,7 +21,7 @@ def _entry(read: RowReader, position: int) -> Entry | None:
         return None
     if read.text("qry_img_path") or read.text("qry_video_path"):
         read.faults.append("the query has an image or a clip, and a harness gets only text. Use t2v.json.")
-    pairs: Spans = read(cells.pairs, _LABEL, otherwise=())
+    pairs: Spans = read(times.pairs, _LABEL, otherwise=())
     # A slip in a published label must neither stop the benchmark nor shrink it.
     if any(end <= start for start, end in pairs):
         logger.warning(

@@ -2,9 +2,10 @@
 
 import math
 
-from toolkit.data import cells, gold
+from toolkit.data import cells, times
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, letter_at
 from toolkit.data.cells import CellError, Row, RowReader
+from toolkit.data.options import complete, listed
 
 _MODES = {
     **dict.fromkeys(["EPM", "ASI", "HLD"], "backward"),
@@ -39,12 +40,12 @@ def _mode(row: Row) -> str:
 
 
 def _options(row: Row) -> tuple[str, ...]:
-    return gold.complete(cells.texts(row, "options"))
+    return complete(listed(row, "options"))
 
 
 def _cut_s(row: Row) -> int:
     """The official code cuts at the query time rounded up."""
-    if (query_s := cells.end_s(row, "realtime")) is None:
+    if (query_s := times.end_s(row, "realtime")) is None:
         raise CellError("no realtime, so the future would be shown. Give the query time in seconds.")
     return math.ceil(query_s)
 

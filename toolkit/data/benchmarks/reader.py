@@ -40,7 +40,11 @@ def read_benchmark(
             shared = {key: value for key, value in vars(entry).items() if key != "other_files"}
             questions.append(
                 Question(
-                    place=place, path=file, split="validation" if unit in validation else "held-out", **shared
+                    place=place,
+                    path=file,
+                    split="validation" if unit in validation else "held-out",
+                    split_by="video" if benchmark.split_by_video else "question",
+                    **shared,
                 )
             )
         else:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from string import ascii_uppercase as LETTERS
 
-from toolkit.data import cells, gold
+from toolkit.data import cells
 from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets
 from toolkit.data.cells import CellError, Row, RowReader
+from toolkit.data.options import complete, listed
 from toolkit.data.records import Record, object_record
 
 
@@ -47,7 +48,7 @@ def _stem(row: Row) -> str:
 
 
 def _options(row: Row) -> tuple[str, ...]:
-    lettered = gold.complete(cells.texts(row, "options") or cells.texts(row, "choices"))
+    lettered = complete(listed(row, "options") or listed(row, "choices"))
     return tuple(
         re.sub(rf"^{letter}\.\s*(?=\S)", "", option)
         for letter, option in zip(LETTERS, lettered, strict=False)
