@@ -78,7 +78,29 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """The header's index and delimiter. Its names are known, so neither has to be guessed."""
     for index, line in enumerate(lines[:HEADER_LINES]):
         for delimiter in ",;\t|":
-            if is_header(key for key, value in rows if key == "video" or not isinstance(value, list | Pairs)):
+            if is_header(line.split(delimiter)):
+                return index, delimiter
+    raise InputError(
+        f"{path}: no header with the columns video and question in the first {HEADER_LINES} lines. "
+        "Name the columns so, with commas, semicolons or tabs between them."
+    )
+
+
+def _json(path: Path) -> Iterator[Record]:
+    """One list or one object per line, whatever the file's name: Hugging Face writes lines into .json."""
+    text = path.read_text(encoding="utf-8-sig")
+    if path.suffix.lower() == ".jsonl" and not re.match(r"\s*\[", text):
+        return _json_lines(path, text)
+    fix = "Write a list of objects, or one object per line."
+    try:
+        rows = JSON.decode(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
+            return _json_lines(path, text)
+        raise InputError(f"{path}: not valid JSON ({error}). {fix}") from error
+    if isinstance(rows, Pairs):
+        lists = [one for _, one in rows if isinstance(one, list) and one and isinstance(one[0], Pairs)]
+        if is_header(key for key, value in rows if key == "video" or not isinstance(value, list | Pairs)):
             rows = [rows]
         elif len(lists) == 1:  # as in {"version": 2, "data": [...]}
             rows = lists[0]
