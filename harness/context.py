@@ -185,6 +185,7 @@ class Context:
     ) -> dict[str, float]:
         """Each letter's probability, or 1 and 0 where the executor gives none. Without options, {answer: 1}.
 
+        Where letters tie or nearly do, the one that the model says, which `vlm_answer` gives, may not lead.
         Without `frames` it shows evenly spaced ones; `n_frames` says how many, or thins those given.
         `options` replaces the question's own for this call, and the letters then count in that list.
         `role` is as in `agent`. `max_pixels` is for each frame, and `max_tokens` for the reply.

@@ -3,13 +3,16 @@
 import json
 import socket
 import struct
+import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 
 from tests.support import ChatServer
 
 
 class FaultyServer(ChatServer):
-    """`fault(body)` may return a status, a status and its text, "reset", "hang" or a key of `_BODIES`."""
+    """`fault(body)` may return a status; a status, its text and perhaps headers; "reset", "hang", a key of
+    `_BODIES`, or the pieces of a raw response as an iterator."""
 
     def __init__(self):
         super().__init__()
@@ -18,6 +21,26 @@ class FaultyServer(ChatServer):
 
     def handle_error(self, *_):
         """A client that has timed out is gone."""
+
+
+class Clock:
+    now = 0.0
+
+
+def skip_waits(monkeypatch):
+    """Pauses between calls take no time, and move the returned clock on. Call it before a client is made."""
+    clock = Clock()
+
+    class Hurried(threading.Condition):
+        def wait(self, timeout=None):
+            if timeout is None:
+                return super().wait()
+            clock.now += max(timeout, 1e-6)
+            return False
+
+    monkeypatch.setattr("harness.models.throttle.monotonic", lambda: clock.now)
+    monkeypatch.setattr("harness.models.throttle.Condition", Hurried)
+    return clock
 
 
 def _completion(content, ending):
@@ -47,16 +70,21 @@ class _FaultyHandler(BaseHTTPRequestHandler):
                 self._reply(status, "<html>")
             case (status, text):
                 self._reply(status, text)
+            case (status, text, headers):
+                self._reply(status, text, headers)
+            case Iterator() as pieces:
+                self.wfile.writelines(pieces)
             case str(name):
                 self._reply(200, _BODIES[name])
             case None:
                 self._reply(200, json.dumps(self.server.complete(body)))
 
-    def _reply(self, status, text):
+    def _reply(self, status, text, headers=None):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        if status == 429:
-            self.send_header("Retry-After", "0.02")
+        usual = {"Retry-After": "0.02"} if status == 429 else {}
+        for name, value in (usual if headers is None else headers).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text.encode())
 

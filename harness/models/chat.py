@@ -9,9 +9,9 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
+from harness.models.call_errors import CallError, GarbledError
 from harness.models.executor import TOP_TOKENS, Reply, Request
 from harness.models.probabilities import at_lone_letters, letter_of
-from harness.models.transport import CallError
 from harness.video.picture import Picture
 
 _HOLE = {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64,"}}
@@ -56,12 +56,17 @@ def _base64(picture: Picture) -> bytes:
     return base64.b64encode(picture.jpeg)
 
 
-def read_completion(response: bytes) -> Completion:
+def response_bytes(request: Request) -> int:
+    """More than any true response takes, with the alternatives of each token written out."""
+    return 2**20 + 2**14 * request.max_tokens
+
+
+def read_completion(completion: dict[str, Any]) -> Completion:
     """Raises CallError."""
     try:
-        return _read(json.loads(response))
+        return _read(completion)
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise CallError("its reply is no chat completion") from None
+        raise GarbledError from None
 
 
 def _read(completion: dict[str, Any]) -> Completion:
@@ -76,6 +81,7 @@ def _read(completion: dict[str, Any]) -> Completion:
         raise CallError(f"its reply holds no text, and ended with {ending!r}")
     if not text.strip() and ending != "length":
         raise EmptyReplyError("its reply is empty")
+    text = text.encode(errors="replace").decode()  # half a character cannot be printed or stored
     tokens, model = _tokens(choice.get("logprobs")), completion.get("model")
     first, *later = at_lone_letters(text, tokens) or [{}]
     reply = Reply(

@@ -1,87 +1,89 @@
-"""The openai library's client, for calls that use more of its interface than the executor's do."""
+"""The turns of a conversation with tools, as the `llm` proposer has them."""
 
 import base64
+import json
+from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import openai
-from openai.types import CompletionUsage
-from openai.types.chat import ChatCompletion
-from openai.types.chat.chat_completion import Choice
-
-from harness.models.site import ServerSettings, Site
+from harness.models.call_errors import CallError, GarbledError, NoResponseError
+from harness.models.chat import token_counts
+from harness.models.site import ServerSettings
+from harness.models.transport import Transport
 from harness.video.picture import Picture
 
-FAULTS = (openai.OpenAIError, ValueError)  # ValueError: a body that is no chat completion
-_PASSING = (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError)
+_REPLY_BYTES = 16 * 2**20
+_DEEPEST = 32  # levels in a message; one that Python can just read it could not always write again
+_TRIES_TO_CONNECT = 3  # in a check, where a wrong address should show at once
 
 
-class Server(Site):
-    _CONNECTION_ERROR = openai.APIConnectionError
+@dataclass(frozen=True)
+class Turn:
+    message: dict[str, Any]
+    cut_off: bool
+    tokens: Counter[str]  # as in `Reply.tokens`, for all its tries
 
+
+class Server(Transport):
     def __init__(self, settings: ServerSettings, section: str, needs: str) -> None:
-        super().__init__(settings, section, needs)
-        self.client = openai.OpenAI(
-            base_url=settings.base_url,
-            api_key=self.api_key or "none",
-            timeout=openai.Timeout(settings.timeout_s, connect=10),
-            max_retries=settings.retries,
-        )
+        super().__init__(settings, section, needs, connections=4)
 
     def check(self, request: Mapping[str, Any]) -> None:
-        """Raises one of FAULTS, and for a wrong address or key at once."""
-        try:
-            _complete(self.client.with_options(max_retries=min(self._settings.retries, 2)), request)
-        except _PASSING as error:
-            if type(error.__cause__).__name__.startswith("Connect"):  # the HTTP library's error or timeout
-                raise
-            _complete(self.client, request)
+        """Raises CallError, and for a wrong address or key at once."""
+        self._complete(request, lambda: False, _TRIES_TO_CONNECT)
 
-    def complete(self, request: Mapping[str, Any], is_done: Callable[[], bool]) -> ChatCompletion:
-        """One that has a choice with a message. Raises one of FAULTS.
+    def complete(self, request: Mapping[str, Any], is_done: Callable[[], bool]) -> Turn:
+        """A reply that stays empty stands. Raises CallError.
 
         `is_done` says whether the model may have nothing left to say. A second empty reply then stands.
         """
-        try:
-            return _complete(self.client, request, is_done)
-        except _PASSING:  # among a search's thousands of calls, one series of tries is bound to fail
-            return _complete(self.client, request, is_done)
+        return self._complete(request, is_done, None)
+
+    def _complete(
+        self, request: Mapping[str, Any], is_done: Callable[[], bool], connects: int | None
+    ) -> Turn:
+        body, retries = json.dumps(request).encode(), self._settings.retries
+        tokens: Counter[str] = Counter()
+        faults = empties = 0
+        while True:
+            try:
+                completion = self.post(body, _REPLY_BYTES)
+                tokens.update(token_counts(completion))
+                message, cut_off = _first_choice(completion)
+            except CallError as fault:
+                if fault.rate_limited:
+                    continue
+                faults += 1
+                is_away = isinstance(fault, NoResponseError) and fault.unavailable
+                # Among a search's thousands of calls, one series of tries is bound to fail, so there are two.
+                if fault.final or faults >= 2 * (retries + 1) or (is_away and faults == connects):
+                    raise
+                self.throttle.pause(fault, (faults - 1) % (retries + 1))
+                continue
+            has_content = message.get("content") or message.get("tool_calls") or cut_off
+            if has_content or empties == retries or (empties and is_done()):
+                return Turn(message, cut_off, tokens)
+            empties += 1
 
 
-def _complete(
-    client: openai.OpenAI, request: Mapping[str, Any], is_done: Callable[[], bool] = lambda: False
-) -> ChatCompletion:
-    """The library retries faults of HTTP, but no empty or garbled reply. One that stays empty stands."""
-    usage, retries = CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0), client.max_retries
-    was_empty = False
-    while True:
-        try:
-            completion: ChatCompletion = client.chat.completions.create(**request)
-            choice = _first_choice(completion)
-        except ValueError:
-            if not retries:
-                raise
-        else:
-            if paid := completion.usage:
-                usage.prompt_tokens += paid.prompt_tokens or 0
-                usage.completion_tokens += paid.completion_tokens or 0
-            if (
-                choice.message.content
-                or choice.message.tool_calls
-                or choice.finish_reason == "length"
-                or not retries
-                or (was_empty and is_done())
-            ):
-                completion.usage = usage
-                return completion
-            was_empty = True
-        retries -= 1
+def _first_choice(completion: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """Its message without the fields that are null, and whether it was cut off."""
+    match completion:
+        case {"choices": [{"message": dict(message)} as choice, *_]} if _is_shallow(message, _DEEPEST):
+            ending = choice.get("finish_reason")
+            if ending in ("error", "abort"):
+                raise CallError(f"its reply ended with {ending!r}")
+            if isinstance(message.get("tool_calls") or [], list):
+                return {
+                    name: value for name, value in message.items() if value is not None
+                }, ending == "length"
+    raise GarbledError
 
 
-def _first_choice(completion: ChatCompletion) -> Choice:
-    if not getattr(completion, "choices", None) or not getattr(completion.choices[0], "message", None):
-        raise ValueError("its reply is no chat completion")
-    return completion.choices[0]
+def _is_shallow(value: object, levels: int) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels > 0 and all(_is_shallow(part, levels - 1) for part in parts)
 
 
 def image_part(picture: Picture) -> dict[str, Any]:

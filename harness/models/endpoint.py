@@ -1,8 +1,6 @@
 """The `openai` executor: vLLM, SGLang or any other compatible server, in one replica or several."""
 
 import logging
-import random
-import threading
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +13,14 @@ from PIL import Image
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
 from harness.models import chat
+from harness.models.call_errors import CallError, NoResponseError
 from harness.models.executor import Reply, Request
 from harness.models.replicas import Replica, Replicas
 from harness.models.traffic import Traffic
-from harness.models.transport import CallError, NoResponseError
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
 _KNOWN_GOOD = Request((("", Picture.of(Image.new("RGB", (64, 64), "red"))),), "Name the colour.", 4)
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_RETRY_AFTER_S = 0.5, 8, 120
 _TRIES_TO_CONNECT = 3  # in the first check, where a wrong address should show at once
 
 logger = logging.getLogger(__name__)
@@ -46,12 +43,12 @@ class EndpointExecutor:
         self._replicas = Replicas(settings)
         self._traffic = Traffic(settings.concurrency)
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
-        self._closed = threading.Event()
         self.served_model: str | None = (
             None  # the name in the server's replies, which may be an alias's target
         )
         self.gives_probabilities = True
-        self._swap: str | None = None  # what to say once another model has answered
+        self._stop: str | None = None  # why no further call may be made
+        self._swapped = False  # whether another model has answered
         self._wants_logprobs = True
         self._mute = False  # whether even the call that is known to be good gets an empty reply
         self._too_slow: list[tuple[int, int]] = []  # pictures and tokens of calls that timed out alone
@@ -99,7 +96,7 @@ class EndpointExecutor:
         return list(self._pool.map(ask, requests))
 
     def close(self) -> None:
-        self._closed.set()
+        self._stop = "The executor was closed."
         self._pool.shutdown(wait=False, cancel_futures=True)
         for replica in self._replicas.all:
             replica.server.close()
@@ -114,10 +111,12 @@ class EndpointExecutor:
                 self._wants_logprobs = False
                 self._greet(replica, 1)
         except _GaveUpError as failure:
-            return f"executor.base_url: {failure.server.diagnose(failure.fault)}"
+            return failure.server.problem(failure.fault)
         try:
             self._greet(replica, self._usual_frames)
         except _GaveUpError as failure:
+            if failure.fault.no_access or failure.fault.unavailable:
+                return failure.server.problem(failure.fault)
             return (
                 f"harness.frames: the server takes one picture but not {self._usual_frames}. "
                 f"{failure.server.explain(failure.fault)} "
@@ -151,6 +150,8 @@ class EndpointExecutor:
             self._require_health(only)
         if failure.empty:
             return Reply("", {})
+        if failure.fault.no_access:
+            raise InfrastructureError(failure.server.diagnose(failure.fault))
         if any(fault.may_be_load for fault in failure.faults):
             return self._complete_alone(request, failure, only)
         raise _refusal(request, failure)
@@ -174,6 +175,8 @@ class EndpointExecutor:
             raise InfrastructureError(
                 f"{failure.server.explain(failure.fault)} Try again later, or lower executor.concurrency."
             )
+        if failure.fault.no_access:
+            raise InfrastructureError(failure.server.diagnose(failure.fault))
         self._require_health(only)
         raise _refusal(request, failure)
 
@@ -181,13 +184,14 @@ class EndpointExecutor:
         """The reply, unless this one or any before it came from another model."""
         self.served_model = self.served_model or completion.model
         if completion.model not in (None, self.served_model):
-            self._swap = (
+            self._stop = (
                 f"executor.model: the server's replies came from {self.served_model!r}, and now come from "
                 f"{completion.model!r}. Scores of two models do not compare. Serve the first one again, or "
                 "start anew with a name in executor.model that stands for one model only."
             )
-        if self._swap:
-            raise InfrastructureError(self._swap)
+            self._swapped = True
+        if self._swapped:
+            raise InfrastructureError(self._stop)
         return completion.reply
 
     def _require_health(self, only: Replica | None) -> None:
@@ -213,23 +217,28 @@ class EndpointExecutor:
         write = partial(chat.write_body, request, self._settings.model, self._wants_logprobs)
         while True:
             with self._traffic.turn(request, write) if queue else nullcontext(write()) as body:
-                if self._closed.is_set():
-                    raise InfrastructureError("The executor was closed.")
-                if self._swap:
-                    raise InfrastructureError(self._swap)
+                if self._stop:
+                    raise InfrastructureError(self._stop)
                 tried.append(replica := only or self._replicas.choose(key, tried))
                 try:
-                    with self._replicas.using(replica):
-                        return chat.read_completion(replica.server.post(body))
+                    return self._post(replica, request, body)
                 except CallError as fault:
+                    if fault.rate_limited:  # the replica's throttle holds back the next try
+                        continue
                     faults.append(fault)
             if (retries := len(faults) - 1 - others) >= 0:
                 if retries >= self._settings.retries or hopeless(faults):
+                    _stop_at_limit(replica, faults[-1])
                     raise _GaveUpError(faults, replica)
                 if not only and _unreachable(faults[-1]) and not replica.missed:
                     replica.missed = True
                     logger.warning("%s It will be tried again.", replica.server.explain(faults[-1]))
-                self._closed.wait(_pause_s(faults[-1], retries))
+                replica.server.throttle.pause(faults[-1], retries)
+
+    def _post(self, replica: Replica, request: Request, body: bytes) -> chat.Completion:
+        with self._replicas.using(replica):
+            completion = chat.read_completion(replica.server.post(body, chat.response_bytes(request)))
+        return replace(completion, model=completion.model and replica.server.quote(completion.model))
 
 
 def _final(faults: list[CallError]) -> bool:
@@ -240,12 +249,11 @@ def _unreachable(fault: CallError) -> bool:
     return isinstance(fault, NoResponseError) and fault.unavailable
 
 
+def _stop_at_limit(replica: Replica, fault: CallError) -> None:
+    if fault.spent or fault.waited_out:
+        raise InfrastructureError(replica.server.diagnose(fault))
+
+
 def _refusal(request: Request, failure: _GaveUpError) -> RequestRefusedError:
     why = f"{failure.fault.gist}; frames: {len(request.shown)}"
     return RequestRefusedError(failure.server.cause(failure.fault), why)
-
-
-def _pause_s(fault: CallError, retries: int) -> float:
-    if fault.retry_after_s is not None:
-        return min(fault.retry_after_s, _LONGEST_RETRY_AFTER_S)
-    return min(_FIRST_PAUSE_S * 2.0 ** min(retries, 10), _LONGEST_PAUSE_S) * random.uniform(0.75, 1)

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from harness.cache import Store, content_key
-from harness.models.probabilities import letter_of as letter_of
-from harness.models.probabilities import letter_probabilities as letter_probabilities
 from harness.video.picture import Picture
 
 TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for a token

@@ -30,6 +30,8 @@ class Replica:
     @property
     def down(self) -> bool:
         """One that keeps failing gets a rest, and then one call at a time until it answers."""
+        if self.server.throttle.paused:
+            return True
         return self.faults >= _FAULTS_TO_REST and (
             self.busy > 0 or time.monotonic() < self.failed_at + _REST_S
         )
@@ -40,7 +42,12 @@ class Replicas:
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self.all = [
-            Replica(url, Transport(settings.model_copy(update={"base_url": url})))
+            Replica(
+                url,
+                Transport(
+                    settings.model_copy(update={"base_url": url}), "executor", "images", settings.concurrency
+                ),
+            )
             for url in settings.replicas
         ]
         self._lock = threading.Lock()

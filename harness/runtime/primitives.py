@@ -1,5 +1,6 @@
 """The host's side of `ctx` for one question. `harness.context` documents each primitive."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -161,8 +162,9 @@ def _probabilities(reply: Reply, choice: str, options: Sequence[str]) -> dict[st
 
 def _decides(text: str, position: int, options: Sequence[str]) -> bool:
     """Whether another letter in this place would be the answer, which an article or a thought would not."""
+    before, letter, after = text[:position], text[position], text[position + 1 :]
+    if letter == "A" and re.match(r" [a-z\d]", after) and read_choice(before + after, options) == letter:
+        return False  # it begins the first option's own text, as in "A dog"
     # Two are tried, since "A" might read as the article, and one might be denied elsewhere in the reply.
-    rivals = [letter for letter in letters(len(options)) if letter != text[position]][:2]
-    return not rivals or any(
-        read_choice(text[:position] + rival + text[position + 1 :], options) == rival for rival in rivals
-    )
+    rivals = [other for other in letters(len(options)) if other != letter][:2]
+    return not rivals or any(read_choice(before + rival + after, options) == rival for rival in rivals)

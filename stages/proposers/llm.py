@@ -1,12 +1,13 @@
 """The `llm` proposer's agent: a tool loop over any OpenAI-compatible endpoint."""
 
 import json
+from contextlib import closing
 from typing import Any
 
-import openai
-
 from harness.errors import InfrastructureError, InputError
-from harness.models.client import FAULTS, Server
+from harness.models.call_errors import CallError
+from harness.models.client import Server
+from harness.models.site import SECRET_CHARS
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
@@ -17,7 +18,6 @@ _CALLS_A_TURN = 24
 _RESULT_CHARS = (400, 24_000)  # the least and the most that one result is given
 _CUT_OFFS = 3  # in a row, after which the agent stops
 _LAST_TURNS = 5
-_SECRET_CHARS = 8  # a shorter key is a placeholder such as "x", and hiding it would garble the transcript
 _CUT_OFF = (
     "Your reply was cut off at the limit on its length, and none of its tool calls ran. "
     "Think less at a time, and make smaller calls: `copy` a file and `edit` it."
@@ -28,12 +28,12 @@ def check_llm(settings: ProposerSettings) -> None:
     """Raise InputError unless the endpoint takes a request with tools."""
     if not settings.model:
         raise InputError("proposer.model: the llm proposer needs a model. Set it to the name that is served.")
-    server = _server(settings)
-    with server.client:
+    with closing(_server(settings)) as server:
         try:
             server.check(_greeting(settings))
-        except FAULTS as error:
-            raise InputError(f"proposer.base_url: {server.diagnose(error)}") from None
+        except CallError as error:
+            kind = InfrastructureError if error.spent or error.waited_out else InputError
+            raise kind(server.problem(error)) from None
 
 
 class LlmAgent:
@@ -53,7 +53,7 @@ class LlmAgent:
             self._journal.transcribe("llm", self._without_key(conversation.transcript))
 
     def close(self) -> None:
-        self._server.client.close()
+        self._server.close()
 
     def _converse(self, conversation: Conversation, workspace: Workspace) -> None:
         toolbox, cut_offs = Toolbox(workspace), 0
@@ -86,36 +86,36 @@ class LlmAgent:
         while True:
             try:
                 request = _request(self._settings, conversation.messages, frames=self._frames)
-                completion = self._server.complete(request, is_done=lambda: workspace.check()[0])
+                turn = self._server.complete(request, is_done=lambda: workspace.check()[0])
                 break
-            except FAULTS as error:
+            except CallError as error:
                 # Servers word "too long" and "no images" in many ways, so any refusal is met with less.
-                is_refusal = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
+                is_refusal = error.status_code in (400, 413, 422, 429) and not (
+                    error.spent or error.waited_out
+                )
                 if is_refusal and conversation.shrink():
                     continue
                 if is_refusal and self._takes_a_greeting():
                     return self._server.diagnose(error), False
                 raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
-        choice = completion.choices[0]
-        if usage := completion.usage:
-            self._journal.spend(usage.prompt_tokens or 0, usage.completion_tokens or 0)
+        self._journal.spend(turn.tokens["prompt_tokens"], turn.tokens["output_tokens"])
         # Fields that we do not know go back as they came: some servers need their reasoning returned.
-        reply = choice.message.model_dump(exclude_none=True, exclude={"annotations"}, warnings=False)
+        reply = {name: value for name, value in turn.message.items() if name != "annotations"}
         if not reply.get("tool_calls"):
             reply.pop("tool_calls", None)
-        return {"content": "", **reply, "role": "assistant"}, choice.finish_reason == "length"
+        return {"content": "", **reply, "role": "assistant"}, turn.cut_off
 
     def _takes_a_greeting(self) -> bool:
         try:
             self._server.check(_greeting(self._settings))
-        except FAULTS:
+        except CallError:
             return False
         return True
 
     def _without_key(self, transcript: list[Message]) -> object:
         key = self._server.api_key
         text = json.dumps(transcript)
-        return json.loads(text.replace(json.dumps(key)[1:-1], "[key]") if len(key) >= _SECRET_CHARS else text)
+        return json.loads(text.replace(json.dumps(key)[1:-1], "[key]") if len(key) >= SECRET_CHARS else text)
 
 
 def _run_calls(reply: Message, toolbox: Toolbox, room: int) -> list[Message]:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import torch
 
-from harness.models.executor import TOP_TOKENS, Reply, letter_of, letter_probabilities
+from harness.models.executor import TOP_TOKENS, Reply
+from harness.models.probabilities import letter_of, letter_probabilities
 from harness.models.weights import Weights, choose_device
 from harness.runtime import Task
 from toolkit.progress import Progress

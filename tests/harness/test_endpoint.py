@@ -10,6 +10,7 @@ from harness.models.endpoint import EndpointExecutor
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
+from tests.faulty import skip_waits
 
 BLUE = Picture.of(Image.new("RGB", (32, 32), "blue"))
 REQUEST = Request((("<1.5 seconds>", BLUE),), "A. red\nB. blue\nAnswer with the letter.", 8)
@@ -64,7 +65,9 @@ def test_a_request_that_alone_fails_is_the_harness_s_fault(executor, chat_server
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_an_overloaded_server_is_never_the_harness_s_fault(executor, chat_server, status):
+def test_an_overloaded_server_is_never_the_harness_s_fault(chat_server, monkeypatch, status):
+    skip_waits(monkeypatch)
+    executor = EndpointExecutor(ExecutorSettings(base_url=chat_server.url, retries=2))
     chat_server.fault = lambda body: status if body["max_tokens"] == 8 else None
     with pytest.raises(InfrastructureError):
         list(executor.complete([REQUEST]))
@@ -118,7 +121,7 @@ def test_openai_s_key_goes_to_another_host_only_when_it_is_named(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
 
     def key(**settings):
-        return Server(ExecutorSettings(**settings), "executor", "images").client.api_key
+        return Server(ExecutorSettings(**settings), "executor", "images").api_key
 
     assert key(base_url="http://gpu.invalid/v1") != "sk-planted"
     assert key(base_url="http://gpu.invalid/v1", api_key_env="OPENAI_API_KEY") == key() == "sk-planted"

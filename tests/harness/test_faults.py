@@ -15,7 +15,7 @@ from harness.models.executor import Request
 from harness.models.replicas import Replicas
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.faulty import FaultyServer
+from tests.faulty import FaultyServer, skip_waits
 from tests.support import COLOURS, OPTIONS
 
 PROMPT = "A. red\nB. green\nC. blue\nD. yellow\nAnswer with the letter."
@@ -32,7 +32,7 @@ def text_of(body, part=-1):
 
 @pytest.fixture
 def opened(monkeypatch):
-    monkeypatch.setattr("harness.models.endpoint._FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr("harness.models.throttle._FIRST_PAUSE_S", 0.001)
     with ExitStack() as stack:
         yield stack
 
@@ -89,7 +89,7 @@ def test_a_request_that_fails_only_under_load_is_sent_alone(servers, connect):
     assert [reply.text for reply in connect(servers[0], retries=1).complete([request(1)])] == ["B"]
 
 
-@pytest.mark.parametrize("fault", [401, 429, 500, "reset", "empty"])
+@pytest.mark.parametrize("fault", [401, 503, 500, "reset", "empty"])
 def test_retries_end_when_everything_fails(servers, connect, fault):
     servers[0].fault = lambda body: fault
     with pytest.raises(InfrastructureError):
@@ -103,12 +103,11 @@ def test_a_reply_that_is_always_empty_is_the_model_s(servers, connect):
 
 
 def test_retry_after_sets_the_pause(servers, connect, monkeypatch):
-    faults, pauses = iter([429]), []
+    faults, clock = iter([429]), skip_waits(monkeypatch)
     servers[0].fault = lambda body: next(faults, None)
     executor = connect(servers[0])
-    monkeypatch.setattr(executor._closed, "wait", pauses.append)
     list(executor.complete([request(0)]))
-    assert pauses == [0.02]
+    assert clock.now == 0.02
 
 
 def test_calls_on_the_same_frames_go_to_one_replica(servers, connect):
@@ -187,14 +186,6 @@ def test_each_replica_gets_only_the_key_that_its_host_may(servers, connect, monk
     assert servers[0].keys == {"Bearer sk-planted"}
     replicas = Replicas(ExecutorSettings(base_url=[servers[0].url, "http://gpu.invalid/v1"]))
     assert [replica.server.api_key for replica in replicas.all] == ["sk-planted", ""]
-
-
-def test_the_environment_s_proxy_is_used(servers, connect, monkeypatch):
-    for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("http_proxy", servers[1].url.removesuffix("/v1"))
-    list(connect(servers[0]).complete([request(0)]))
-    assert [len(server.bodies) for server in servers] == [0, 1, 0]
 
 
 def test_calls_on_the_same_frames_follow_the_first_and_then_go_together(servers, connect):

@@ -46,7 +46,6 @@ _FORKS.set_forkserver_preload(
         "toolkit.terminal.show",
         "stages.proposers.llm",
         "harness.models.endpoint",
-        "openai.resources.chat",
         "mlflow.store.tracking.sqlalchemy_store",
         "optuna.storages._rdb.models",
         "pandas",

@@ -68,8 +68,7 @@ def record(result):
 
 
 def test_a_search_is_the_same_when_three_in_ten_requests_fail(project, monkeypatch):
-    monkeypatch.setattr("harness.models.endpoint._FIRST_PAUSE_S", 0.001)
-    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
+    monkeypatch.setattr("harness.models.throttle._FIRST_PAUSE_S", 0.001)
     dealt = [Counter(), Counter()]
 
     def search(*faults, **settings):
