@@ -1,13 +1,16 @@
 """A folder of values that several processes may share, and in which damage reads as absence."""
 
+import errno
 import logging
+import os
+import re
 import shutil
 import sqlite3
 import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import diskcache
 from filelock import FileLock
@@ -20,6 +23,45 @@ logger = logging.getLogger(__name__)
 
 # What SQLite says of a file whose content is wrong, as opposed to a disk that is full or locked.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+
+_VALUE_FILE = re.compile(r"[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{28}\.val")
+
+
+class _Bytes(diskcache.Disk):  # type: ignore[misc]
+    """Rows may have been written by anybody, so none is unpickled, and none names a file elsewhere."""
+
+    def get(self, key: object, raw: bool) -> object:
+        return key
+
+    def fetch(self, mode: int, filename: object, value: object, read: bool) -> object:
+        if mode == diskcache.core.MODE_RAW:
+            return value
+        is_sound = mode == diskcache.core.MODE_BINARY and self._is_inside(filename)
+        return super().fetch(mode, filename, value, read) if is_sound else None
+
+    def remove(self, file_path: object) -> None:
+        if self._is_inside(file_path):
+            super().remove(file_path)
+
+    def _is_inside(self, name: object) -> bool:
+        if not (isinstance(name, str) and _VALUE_FILE.fullmatch(name)):
+            return False
+        path = f"{self._directory}/{name}"
+        parts = (name[:2], name[:5], name)
+        return os.path.isfile(path) and not any(os.path.islink(f"{self._directory}/{one}") for one in parts)  # noqa: PTH113, PTH114
+
+
+class BytesCache(diskcache.Cache):  # type: ignore[misc]
+    """Takes no setting from its database. The library would make each an attribute, even its folder."""
+
+    def __init__(self, folder: Path, **settings: object) -> None:
+        self._ours = diskcache.DEFAULT_SETTINGS | settings
+        super().__init__(str(folder), disk=_Bytes, **self._ours)
+
+    def reset(self, key: str, value: object = diskcache.ENOVAL, update: bool = True) -> Any:
+        if key in self._ours:
+            return super().reset(key, self._ours[key], update)
+        return super().reset(key, value, update) if key in diskcache.core.METADATA else None
 
 
 class Disk:
@@ -71,15 +113,21 @@ class Disk:
                 self._discard(cache, error)
                 return action(self._open())
         except (OSError, sqlite3.Error) as error:
+            is_full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT) or (
+                isinstance(error, sqlite3.Error) and os.access(self._folder, os.W_OK)
+            )
+            fix = (
+                "Free some space, or set cache.dir" if is_full else "Set cache.dir to a folder you can write"
+            )
             raise InfrastructureError(
-                f"The cache in {self._folder} cannot be used: {error}. Free some space, or set cache.dir."
+                f"The cache in {self._folder} cannot be used: {error}. {fix}."
             ) from error
 
     def _open(self) -> diskcache.Cache:
         with self._opening:
             if self._cache is None:
                 try:
-                    self._cache = diskcache.Cache(str(self._folder), **self._settings)
+                    self._cache = BytesCache(self._folder, **self._settings)
                 finally:
                     self._inode = self._current_inode()
             return self._cache

@@ -1,6 +1,8 @@
 """The settings of the runtime. Field defaults are the paper's where it gives one."""
 
+import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -17,6 +19,7 @@ from pydantic import (
 )
 
 from harness.context import Kind
+from harness.credentials import bare_url, is_key
 
 MIN_PIXELS = 32 * 32
 
@@ -26,25 +29,34 @@ Decoder = Literal["pyav", "decord"]
 class Settings(BaseModel):
     """A section of the config. Unknown keys are errors."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
 
 
 def _holds_no_secret(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.password or parts.query:
-        raise ValueError("the config is tracked, so a URL may hold no password or query; use the environment")
+    if bare_url(url) != url:
+        raise ValueError(
+            "the config is tracked, so a URL may hold no password, key or query; put a server's key in the "
+            "variable that api_key_env names, and a database's password in PGPASSWORD"
+        )
     return url
 
 
 def _is_http(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("write it in full, as in http://127.0.0.1:8000/v1")
-    return url
+    with suppress(ValueError):  # the parser's message would quote part of the URL
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("write it in full, as in http://127.0.0.1:8000/v1")
 
 
 def _is_variable(name: str) -> str:
-    if not name.isidentifier():
+    if not name.isidentifier() or is_key(name):
         raise ValueError("give the name of an environment variable, not the key itself")
     return name
 
@@ -119,7 +131,7 @@ class VideoSettings(Settings):
 
 
 class CacheSettings(Settings):
-    dir: Path = Field(default_factory=lambda: Path.home() / ".cache" / "vh-toolkit")
+    dir: Path = Field(default_factory=lambda: Path(os.path.expanduser("~/.cache/vh-toolkit")))
     replies_gb: PositiveFloat = 2
     frames_gb: PositiveFloat = 20
     features_gb: PositiveFloat = 10

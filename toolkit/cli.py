@@ -1,19 +1,21 @@
 """The commands. Each parses its arguments, calls one function of `toolkit` and shows the result."""
 
 import dataclasses
+import io
 import json
 import os
-import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import click
 
 import toolkit
+from harness.credentials import without_secrets
+from toolkit.signals import EXIT_CODE, stoppable
 
 _Split = Literal["validation", "held-out", "all"]
 _SPLITS = click.Choice(get_args(_Split))
@@ -37,8 +39,12 @@ def _config(default: str) -> Callable[[Any], Any]:
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="vh-toolkit")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Evolve harnesses for a frozen video-language model, and measure how much of the gain is real."""
+    context.obj = context.with_resource(stoppable())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a character of a result
+        sys.stdout.reconfigure(errors="replace")
 
 
 @main.command()
@@ -50,17 +56,17 @@ def main() -> None:
 @_json
 def evolve(resume: str | None, config: tuple[str, ...], overrides: tuple[str, ...], as_json: bool) -> None:
     """Search for a better harness, and score it on held-out questions."""
-    with _ended_as_by_ctrl_c():
-        _run(
-            lambda progress: toolkit.evolve(config or None, overrides, resume=resume, progress=progress),
-            as_json,
-        )
+    _run(
+        lambda progress: toolkit.evolve(config or None, overrides, resume=resume, progress=progress), as_json
+    )
 
 
 @main.command()
 @click.argument("harness")
 @click.option("--split", type=_SPLITS, default="validation", show_default=True)
-@click.option("--predictions", type=click.Path(path_type=Path), help="Write each answer to this JSONL file.")
+@click.option(
+    "--predictions", type=click.Path(path_type=Path), help="Write each answer to this .csv or .jsonl file."
+)
 @_config("a run's own, else quickstart")
 @_overrides
 @_json
@@ -240,7 +246,7 @@ def ui(port: int, browser: bool, as_json: bool) -> None:
         return server
 
     # The server must not outlive the command.
-    with _ended_as_by_ctrl_c(), suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
         _run(start, as_json)
         while True:  # signal.pause() would miss a signal that another thread takes
             time.sleep(0.5)
@@ -270,27 +276,19 @@ def cache(
     )
 
 
-@contextmanager
-def _ended_as_by_ctrl_c() -> Iterator[None]:
-    """SIGTERM and SIGHUP raise KeyboardInterrupt, so that everything is closed."""
-    with ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        yield
-
-
 def _run(command: Callable[[Any], Any], as_json: bool) -> None:
     from toolkit.terminal.live import LiveProgress
 
     try:
         with redirect_stdout(sys.stderr), LiveProgress() as progress:  # some libraries print
             result = command(progress)
-    except KeyboardInterrupt as stop:
-        # Everything has been closed. A normal exit would wait for requests that a stalled server holds.
-        click.echo(_with_notes("Interrupted.", stop), err=True)
-        os._exit(130)
-    except Exception as error:
+    except BaseException as error:
+        # A library that is interrupted, or a terminal that is gone, can make another error of the stop.
+        if isinstance(error, KeyboardInterrupt) or click.get_current_context().obj.is_set():
+            with suppress(OSError):
+                click.echo(_with_notes("Interrupted.", error), err=True)
+            # Everything has been closed. A normal exit would wait for a stalled server or a model's pass.
+            os._exit(EXIT_CODE)
         if not isinstance(error, toolkit.ToolkitError | OSError) and not _is_a_store_s(error):
             raise
         message = _with_notes(_cause(error), error)
@@ -315,7 +313,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _with_notes(message: str, error: BaseException) -> str:
-    return "\n".join([message, *getattr(error, "__notes__", ())])
+    return without_secrets("\n".join([message, *getattr(error, "__notes__", ())]))
 
 
 def _is_a_store_s(error: BaseException) -> bool:

@@ -11,9 +11,11 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from harness.credentials import without_secrets
 from harness.errors import InputError
 from harness.settings import as_list
 from harness.usage import FAMILIES
+from toolkit.bounded_yaml import load_yaml
 from toolkit.data.settings import DEMO, anchor_scorer
 from toolkit.harnesses import is_file_name
 from toolkit.settings import Config
@@ -56,7 +58,9 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
-        raise InputError(*(_explain(problem, entries) for problem in error.errors())) from None
+        raise InputError(*(without_secrets(_explain(one, entries)) for one in error.errors())) from None
+    if not config.cache.dir.is_absolute():
+        raise InputError("cache.dir: this user has no home folder to hold it. Set HOME, or cache.dir.")
     space = set(config.search.families)
     if "perceive" in space and space != set(FAMILIES) and config.detector.backend == "none":
         raise InputError("search.families: perceive needs a detector. Set detector.backend, or leave it out.")
@@ -68,6 +72,11 @@ def fallback_config() -> str:
     if Path("config.yaml").is_file():
         logger.warning("This uses the quickstart preset. To use config.yaml, add --config config.yaml.")
     return "quickstart"
+
+
+def given_keys(config: Config) -> set[str]:
+    """Those that were set, as "section.key", and not left to their defaults."""
+    return {f"{section}.{key}" for section, settings in config for key in settings.model_fields_set}
 
 
 def _keys_apart(config: Config) -> Config:
@@ -135,7 +144,7 @@ def _anchored(key: str, value: object, folder: Path) -> object:
 def _parse_override(text: str) -> tuple[str, object]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise InputError(f"--set {text}: write it as key=value, such as search.seed=1.")
+        raise InputError(f"--set {without_secrets(text)}: write it as key=value, such as search.seed=1.")
     return key.strip(), None if value.strip() in ("null", "") else value.strip()
 
 
@@ -158,7 +167,7 @@ class _Loader(yaml.SafeLoader):
 
 def _parse_yaml(text: str, name: str) -> object:
     try:
-        return yaml.load(text, _Loader)
+        return load_yaml(text, _Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{name}, line {mark.line + 1}" if mark else name

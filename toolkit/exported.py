@@ -8,6 +8,7 @@ import yaml
 
 from harness.errors import InputError
 from harness.settings import HarnessSettings
+from toolkit.bounded_yaml import load_yaml
 
 FORMAT_VERSION = 1  # a release that renames or redefines one of the keys must still read the old one
 # What belongs to the harness, whichever models it runs on.
@@ -20,6 +21,7 @@ KEYS = (
     *PORTABLE,
 )
 
+_MAX_HEADER_CHARS = 100_000
 # Python reads an encoding from the first two lines, so they hold nothing that anybody else wrote.
 _START = "# A harness exported by vh-toolkit. Scores are in percent.\n#\n"
 _END = "# The harness follows. Line numbers in messages count from the next line.\n"
@@ -47,14 +49,16 @@ def read_settings(name: str, text: str) -> dict[str, Any] | None:
         if re.search(f"{_OPENING}|{_CLOSING}", text):
             raise damaged
         return None
+    if len(header) > _MAX_HEADER_CHARS:
+        raise damaged
     try:
-        content = yaml.safe_load(header)
+        content = load_yaml(header)
         if content["format"] > FORMAT_VERSION:
             raise InputError(f"{name} was exported by a later release of vh-toolkit. Upgrade to use it.")
         settings = dict(content["settings"])
-    except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+    except (yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError):
         raise damaged from None
     for key, value in settings.items():
-        if key not in KEYS or isinstance(value, list | dict):
+        if key not in KEYS or not isinstance(value, str | int | float | None):
             raise InputError(f"{name}: an exported file may not set {key!r} so. Remove it, and use --set.")
     return settings

@@ -1,10 +1,12 @@
 """The whole config. Each section's keys are defined beside the code that they steer."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PositiveFloat
 
+from harness.credentials import bare_command, bare_url, bare_urls, is_key
 from harness.settings import RuntimeSettings, Settings, Url
 from stages.proposers.settings import ProposerSettings
 from stages.settings import SearchSettings
@@ -31,3 +33,25 @@ class Config(RuntimeSettings):
     proposer: ProposerSettings = ProposerSettings()
     search: SearchSettings = SearchSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @classmethod
+    def from_record(cls, tree: Mapping[str, Mapping[str, Any]]) -> Self:
+        """Settings as a run or a journal holds them, less any secret that an earlier release let in."""
+        return cls.model_validate(
+            {name: {key: _bare(key, value) for key, value in keys.items()} for name, keys in tree.items()}
+        )
+
+
+def _bare(key: str, value: Any) -> Any:
+    match key, value:
+        case "base_url", str():
+            return bare_urls(value)
+        case "race_storage" | "address", str():
+            return bare_url(value)
+        case "api_key_env", str() if is_key(value):
+            return None
+        case "env", list():
+            return [name for name in value if not is_key(name)]
+        case "command", list():
+            return bare_command(value)
+    return value

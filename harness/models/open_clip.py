@@ -1,5 +1,6 @@
 """The `open_clip` retriever."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -101,14 +102,14 @@ def _load(name: str, device: str) -> _Clip:
 
     architecture, _, tag = name.partition(":")
     tag, quick_gelu = tag or "openai", False
-    if (folder := Path(name).expanduser()).is_dir():
+    if (folder := Path(os.path.expanduser(name))).is_dir():
         architecture, pretrained, weights = f"local-dir:{folder}", None, local_identity(folder)
     elif published := open_clip.get_pretrained_cfg(architecture, tag):
         # open_clip only warns when an architecture's activation is not the one its weights were trained with.
         quick_gelu = published.get("quick_gelu", False)
         # The hub's cache names each file by the digest of its content.
         pretrained, weights = tag, Path(open_clip.download_pretrained(published)).resolve().name
-    elif (file := Path(tag).expanduser()).is_file():
+    elif (file := Path(os.path.expanduser(tag))).is_file():
         pretrained, weights = str(file), local_identity(file)
     else:
         raise ValueError(f"it is no folder, and open_clip has no weights {tag!r} for {architecture!r}")

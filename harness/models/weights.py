@@ -1,5 +1,6 @@
 """What all local models share: where their weights are, which device they use and which thread."""
 
+import errno
 import os
 import zlib
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from harness.cache import content_key
 from harness.errors import InputError
+from harness.machine import usable_cpus
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,6 +39,8 @@ def choose_devices(names: str) -> list[str]:
     """The devices in a list with commas. `auto` means every GPU, or else the CPU."""
     import torch
 
+    if torch.get_num_threads() > (cpus := usable_cpus()):  # torch does not see a container's quota
+        torch.set_num_threads(cpus)
     if names == "auto":
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return [f"cuda:{number}" for number in range(count)] or ["cpu"]
@@ -65,19 +69,22 @@ class Weights:
     name: str
     commit: str | None
     identity: str
+    content: str  # as `identity`, but equal for copies of a folder
 
     @classmethod
     def find(cls, setting: str, name: str, revision: str | None = None) -> "Weights":
         """Locate the model without downloading its weights."""
         from huggingface_hub import hf_hub_download
 
-        if (folder := Path(name).expanduser()).is_dir():
-            return cls(setting, str(folder), None, local_identity(folder))
+        if (folder := Path(os.path.expanduser(name))).is_dir():
+            stamps = _stamps(folder)
+            content = content_key(*((file, size, sample) for file, size, _, sample in stamps))
+            return cls(setting, str(folder), None, content_key(*stamps), content)
         try:
             commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
         except Exception as error:  # the hub's client raises errors of several libraries
             raise unusable(setting, name, error) from error
-        return cls(setting, name, commit, content_key(name, commit))
+        return cls(setting, name, commit, content_key(name, commit), commit)
 
     def load(self, auto_class: str, **options: object) -> Any:
         """Load a model or processor through the named class of `transformers`."""
@@ -95,8 +102,12 @@ class Weights:
 
 def local_identity(path: Path) -> str:
     """A key that changes when the file does, or any file in the folder."""
+    return content_key(*_stamps(path))
+
+
+def _stamps(path: Path) -> list[tuple[str, int, int, int]]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return content_key(*(_stamp(file) for file in files if file.is_file() and os.access(file, os.R_OK)))
+    return [_stamp(file) for file in files if file.is_file() and os.access(file, os.R_OK)]
 
 
 def _stamp(path: Path) -> tuple[str, int, int, int]:
@@ -111,4 +122,6 @@ def _stamp(path: Path) -> tuple[str, int, int, int]:
 def unusable(setting: str, name: str, error: Exception, fix: str = _FIX) -> InputError:
     """The error for weights that cannot be loaded."""
     cause = str(error).strip().partition("\n")[0]
+    if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT):
+        fix = "If it has to be downloaded, set HF_HOME to a folder that you can write and that has room."
     return InputError(f"{setting}: {name!r} cannot be loaded ({cause}). {fix}")

@@ -11,6 +11,7 @@ from harness.context import Box
 from harness.runtime.calls import Callee, Indices, Pixels, primitive
 from harness.runtime.dialogue import Dialogue, thin
 from harness.runtime.services import Services
+from harness.sandbox.host import HarnessError
 from harness.settings import HarnessSettings
 from harness.usage import Usage
 from harness.video import pixels
@@ -19,6 +20,7 @@ from harness.video.picture import Picture
 
 _FULL_SIZE = 3840 * 2160
 _MONTAGE_TILES = 64
+_READ_AT_ONCE = 256  # frames, where only their thumbnails are kept
 
 
 class ToolSession(Callee):
@@ -29,6 +31,7 @@ class ToolSession(Callee):
         self._limits = limits
         self._clip = clip
         self._small: dict[int, Vectors] = {}
+        self._held_bytes = 0
         self.usage = Usage()
         self.dialogue = Dialogue(services.executor, limits, max_frames, clip, self.usage)
 
@@ -58,7 +61,11 @@ class ToolSession(Callee):
         if not (frames and self._spend_tool_call()):
             return []
         frames = thin(frames, self._limits.call_frames)
-        pictures = self._clip.pictures(frames, max_pixels or self._limits.max_pixels)
+        max_pixels = max_pixels or self._limits.max_pixels
+        # Counted before they are decoded, at a byte for each pixel, which a JPEG of noise comes close to.
+        width, height = self._clip.pictures(frames[:1], max_pixels)[0].image().size
+        self._hold(len(frames) * width * height)
+        pictures = self._clip.pictures(frames, max_pixels)
         return list(map(self.dialogue.keep, pictures, frames))
 
     @primitive
@@ -135,20 +142,29 @@ class ToolSession(Callee):
             return self._describe(frames, "thumbnails", pixels.thumbnails)
         # Any other list is new each time, so its frames are cached one by one.
         new = sorted(set(frames) - set(self._small))
-        blobs = self._services.signals.map(
-            self._clip.pictures(new, self._limits.max_pixels),
-            lambda picture: f"thumbnail/{picture.digest}",
-            lambda pictures: (pixels.thumbnails([picture]).tobytes() for picture in pictures),
-        )
-        self._small |= {
-            frame: np.frombuffer(blob, np.float32) for frame, blob in zip(new, blobs, strict=True)
-        }
+        for start in range(0, len(new), _READ_AT_ONCE):
+            part = new[start : start + _READ_AT_ONCE]
+            blobs = self._services.signals.map(
+                self._clip.pictures(part, self._limits.max_pixels),
+                lambda picture: f"thumbnail/{picture.digest}",
+                lambda pictures: (pixels.thumbnails([picture]).tobytes() for picture in pictures),
+            )
+            self._hold(sum(map(len, blobs)))
+            self._small |= {
+                frame: np.frombuffer(blob, np.float32) for frame, blob in zip(part, blobs, strict=True)
+            }
         return np.stack([self._small[frame] for frame in frames])
 
     def _describe(
         self, frames: list[int], name: str, to_vectors: Callable[[list[Picture]], Vectors]
     ) -> Vectors:
         return self._clip.describe(frames, self._limits.max_pixels, self._services.signals, name, to_vectors)
+
+    def _hold(self, size_bytes: int) -> None:
+        """The sandbox's limit does not count what this process keeps for a harness until it has answered."""
+        self._held_bytes += size_bytes
+        if self._held_bytes > self._limits.memory_mb * 2**20:
+            raise HarnessError(f"the frames that it read take over {self._limits.memory_mb} MB")
 
     def _spend_tool_call(self) -> bool:
         allowed = self.usage.tool_calls < self._limits.tool_calls

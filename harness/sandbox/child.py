@@ -31,6 +31,7 @@ _FILENAME = "candidate.py"
 def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
     """Fork for each socket that the host sends, until the host goes away."""
     control = socket.socket(fileno=control_fd)
+    os.environ.clear()  # what Python needed to start
     # Nothing can be read from disk later. The last two are imported lazily by the allowed modules.
     for name in (*ALLOWED_MODULES, "unicodedata", "array"):
         importlib.import_module(name)
@@ -42,6 +43,7 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
     # os.fork also resets the state of threads, of which there are none here, at a tenth of a question's cost.
     fork = ctypes.PyDLL(None).fork
     confined, confine_fork = confine()
+    sys.stderr = sys.stdout  # which is discarded; the host reads errors only until it has this message
     Channel.of(control).send(confined)
     gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

@@ -38,7 +38,9 @@ def confine() -> tuple[bool, Callable[[], None]]:
         return rules
 
     confine_parent, confine_fork = allowing(_TO_COMPUTE + _TO_FORK).load, _compiled(allowing(_TO_COMPUTE))
-    with suppress(landlock.LandlockError):  # older kernels; seccomp alone refuses to open files too
+    # Without Landlock, seccomp alone refuses to open files too. The library then raises ValueError if it
+    # cannot read the kernel's release, such as 6.12.43+deb13.
+    with suppress(landlock.LandlockError, ValueError):
         landlock.Ruleset().apply()
     try:
         confine_parent()

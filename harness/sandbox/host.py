@@ -17,6 +17,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from harness.errors import InfrastructureError
+from harness.machine import python_environment
 from harness.sandbox.wire import Channel
 
 logger = logging.getLogger(__name__)
@@ -69,18 +70,27 @@ class Sandbox:
                 # -I would do what -P and -S do here, but it also ignores the fixed hash seed, without
                 # which the order of a set, and so a harness's answer, could change from run to run.
                 [sys.executable, "-P", "-S", "-c", _BOOTSTRAP, *arguments],
-                env={"PYTHONHASHSEED": "0"},
+                env={**python_environment(), "PYTHONHASHSEED": "0"},
                 cwd="/",
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 process_group=0,
             )
-        try:
-            self.confined: bool = Channel.of(self._control).receive()
-        except EOFError:
-            raise InfrastructureError(f"The sandbox process did not start under {sys.executable}.") from None
+        assert self._parent.stderr
+        with self._parent.stderr as errors:
+            try:
+                self.confined: bool = Channel.of(self._control).receive()
+            except EOFError:
+                lines = errors.read().decode(errors="replace").strip().splitlines()
+                self.close()
+                cause = next((line for line in reversed(lines) if "rror" in line), "\n".join(lines[-3:]))
+                raise InfrastructureError(
+                    f"The sandbox process did not start under {sys.executable}: "
+                    f"{cause or f'it ended with status {self._parent.returncode}'}. Of your variables "
+                    "it gets only LD_LIBRARY_PATH and PYTHONHOME, so use a Python that needs no others."
+                ) from None
         if not self.confined:
             logger.warning("Harness code is not confined: that needs Linux with libseccomp.")
 

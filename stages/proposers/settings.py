@@ -6,11 +6,22 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from harness.credentials import bare_command
 from harness.settings import HttpUrl, Settings, Variable, as_list
 
 
 def _as_a_shell(value: object) -> object:
     return shlex.split(value or "") if isinstance(value, str | None) else value
+
+
+def _holds_no_key(command: list[str]) -> list[str]:
+    for place, (word, bare) in enumerate(zip(command, bare_command(command), strict=True), 1):
+        if word != bare:
+            raise ValueError(
+                f"its word {place} looks like a key or a password, and the config is tracked; "
+                "put that in an environment variable, and list the variable in proposer.env"
+            )
+    return command
 
 
 _Port = Annotated[int, Field(ge=1, le=65_535)]
@@ -34,7 +45,9 @@ class ProposerSettings(Settings):
     max_tokens: PositiveInt | None = None
     reasoning_effort: str | None = None
 
-    command: Annotated[list[str], BeforeValidator(_as_a_shell)] = Field(default=[])
+    command: Annotated[list[str], BeforeValidator(_as_a_shell), AfterValidator(_holds_no_key)] = Field(
+        default=[]
+    )
     ports: Annotated[list[_Port], BeforeValidator(as_list)] = Field(default=[443])
     env: Annotated[list[Variable], BeforeValidator(as_list)] = Field(default=[])
     readable: Annotated[list[_Place], BeforeValidator(as_list)] = Field(default=[])

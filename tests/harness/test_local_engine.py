@@ -7,6 +7,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
+from threading import Event
 
 import numpy as np
 import pytest
@@ -79,6 +80,31 @@ def open_executor(folder, device, monkeypatch):
 
 def texts(replies):
     return [reply.text for reply in replies]
+
+
+def test_a_reply_says_whether_the_limit_cut_it_off(open_executor):
+    local, request = open_executor(), replace(REQUESTS[0], max_tokens=2)
+    vlm = local._replicas[0]._vlm
+    vlm.stop_ids = set()
+    assert [reply.cut_off for reply in local.complete([request])] == [True]
+    vlm.stop_ids = set(range(vlm.model.config.text_config.vocab_size))
+    assert [reply.cut_off for reply in local.complete([replace(request, max_tokens=1)])] == [False]
+
+
+def test_closing_does_not_wait_for_a_pass(open_executor, monkeypatch):
+    local, begun, may_end, advance = open_executor(), Event(), Event(), PackedDecoder.advance
+    monkeypatch.setattr(executor, "_CLOSING_S", 0.01)
+    monkeypatch.setattr(
+        PackedDecoder, "advance", lambda *args: (begun.set(), may_end.wait(60)) and advance(*args)
+    )
+    with ThreadPoolExecutor() as pool:
+        replies = pool.submit(lambda: list(local.complete([replace(REQUESTS[0], max_tokens=8)])))
+        assert begun.wait(60)
+        local.close()
+        assert not replies.done()
+        may_end.set()
+        with pytest.raises(InfrastructureError, match="shut down"):
+            replies.result()
 
 
 def flash_by_definition(query, key, value, query_edges, key_edges, most_queries, most_keys, causal):

@@ -249,6 +249,20 @@ def test_another_machine_gets_a_cache_of_its_own(settings, monkeypatch):
     assert Path("cache", "hosts", host, "replies").is_dir()
 
 
+def test_the_workers_must_have_one_model_and_the_driver_learns_its_name(settings, chat_server):
+    complete = chat_server.complete
+    chat_server.complete = lambda body: complete(body) | {"model": "served"}
+    with bench(settings) as opened:
+        executor = opened.runtime.services.executor.executor
+        assert (executor.served_model, executor.gives_probabilities) == ("served", True)
+
+    class OwnWeights(ScriptedModels):
+        identity = property(lambda _: f"the weights of process {os.getpid()}")
+
+    with pytest.raises(InputError, match="Scores of two models"), bench(settings, OwnWeights().models):
+        pass
+
+
 def test_what_a_worker_lacks_is_named(settings, cluster, monkeypatch):
     retriever = SimpleNamespace(check=partial(import_module, "absent"))
     with (

@@ -29,11 +29,14 @@ from toolkit.settings import Config
 _ROLES: tuple[Role, ...] = ("executor", "retriever", "detector")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _OnWorkers:
     """Stands in the driver's Runtime for a model that only the workers load."""
 
     check: Callable[[], None]
+    # Of the executor, as the workers found them.
+    served_model: str | None = None
+    gives_probabilities: bool = True
 
     def close(self) -> None:
         pass
@@ -49,15 +52,15 @@ class ClusterAnswerer:
         # More than the executor takes, so that it stays busy while frames are decoded and results travel.
         self._board = Board(3 * config.executor.concurrency)
         self._crew: Crew | None = None
+        self._stand_ins: list[Any] = [_OnWorkers(partial(self._check, role)) for role in _ROLES]
 
     @property
     def stand_ins(self) -> Models:
         """Models for the driver's Runtime, which answer nothing and pass their checks on to the workers."""
-        models: list[Any] = [_OnWorkers(partial(self._check, role)) for role in _ROLES]
-        return Models(*models)
+        return Models(*self._stand_ins)
 
     def start(self, videos: Iterable[Path]) -> None:
-        """Raises InputError unless the workers have this release, the videos and an executor that answers."""
+        """Raises InputError unless the workers have this release, the videos and the same executor."""
         config = self._config
         order = Order(
             settings=_settings(config),
@@ -65,11 +68,17 @@ class ClusterAnswerer:
             models=self._models,
             cache_dir=config.cluster.cache_dir,
             host=socket.gethostname(),
-            home=Path.home(),
+            home=Path(os.path.expanduser("~")),
             video_sizes={video: video.stat().st_size for video in videos},
         )
         self._crew = Crew(self._address, config.cluster.wait_s, self._board, order)
         self._crew.start()
+        if facts := self._crew.model.facts:
+            executor = self._stand_ins[0]
+            executor.served_model, executor.gives_probabilities = (
+                facts.served_model,
+                facts.gives_probabilities,
+            )
 
     def answer_all(self, jobs: Iterator[Job]) -> Iterator[Done]:
         inbox, pending = Inbox(), 0

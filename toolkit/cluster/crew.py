@@ -9,7 +9,7 @@ from distributed import Client, Future
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
 from toolkit.cluster.board import Board
-from toolkit.cluster.link import Link
+from toolkit.cluster.link import Link, OneModel
 from toolkit.cluster.worker import Order, Role
 
 POLL_S = 0.25
@@ -24,6 +24,7 @@ class Crew:
     """Keeps a link to every running worker, and knows when there is no use in waiting for one."""
 
     def __init__(self, address: str, wait_s: float, board: Board, order: Order) -> None:
+        self.model = OneModel()
         self._address = address
         self._wait_s = wait_s
         self._board = board
@@ -104,7 +105,8 @@ class Crew:
                 link.stop()
         joined = [address for address in running if address not in self._links]
         self._links |= {
-            address: Link(self._client, address, self._board, self._order, self._roles) for address in joined
+            address: Link(self._client, address, self._board, self._order, self._roles, self.model)
+            for address in joined
         }
 
     def _require_workers(self) -> None:

@@ -15,7 +15,7 @@ from harness.errors import InfrastructureError, InputError, ToolkitError
 from harness.sandbox.host import HarnessError
 from toolkit.cluster import worker
 from toolkit.cluster.board import Board, Result
-from toolkit.cluster.worker import Order, Role, StationLostError
+from toolkit.cluster.worker import Facts, Order, Role, StationLostError
 
 _LOST = (StationLostError, KilledWorker, CancelledError)
 # How long an exchange waits for a result. Jobs for a worker that has room wait for it to end.
@@ -35,16 +35,40 @@ class _Call:
         return self.function, self.arguments
 
 
+class OneModel:
+    """The first worker to open says which model the command's scores come from. Thread-safe."""
+
+    def __init__(self) -> None:
+        self.facts: Facts | None = None
+        self._address = ""
+        self._lock = threading.Lock()
+
+    def admit(self, address: str, facts: Facts) -> None:
+        """Raises InputError for a worker with another."""
+        with self._lock:
+            if self.facts is None:
+                self.facts, self._address = facts, address
+            if facts.model != self.facts.model:
+                raise InputError(
+                    f"its executor is {facts.model}, and that of {self._address} is {self.facts.model}. "
+                    "Scores of two models do not compare. Give every worker the same weights or server, "
+                    "and set executor.revision and executor.dtype."
+                )
+
+
 class Link:
     """Opens a station on a worker, then trades jobs for results in batches, on a thread of its own."""
 
-    def __init__(self, client: Client, address: str, board: Board, order: Order, roles: Sequence[Role]):
+    def __init__(
+        self, client: Client, address: str, board: Board, order: Order, roles: Sequence[Role], model: OneModel
+    ):
         self.address = address
         self.station: str | None = None  # set once it is open
         self.fault: ToolkitError | None = None  # why the worker cannot be used
         self.stopped = False
         self._client = client
         self._board = board
+        self._model = model
         self._lock = threading.Lock()
         self._futures: set[Future[Any]] = set()
         threading.Thread(target=self._serve, args=(order, list(roles)), daemon=True).start()
@@ -102,8 +126,9 @@ class Link:
                 "Install the same on both, and restart the worker."
             )
         lease = f"vh-lease-{uuid.uuid4().hex}"
-        station, confined = self._submit(worker.open_station, order, roles, lease, key=lease).result()
-        if not confined:
+        station, facts = self._submit(worker.open_station, order, roles, lease, key=lease).result()
+        self._model.admit(self.address, facts)
+        if not facts.confined:
             logger.warning("Harness code is not confined on %s: that needs libseccomp.", self.address)
         with self._lock:
             if not self.stopped:

@@ -53,6 +53,16 @@ class Order:
     video_sizes: Mapping[Path, int]
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What a worker says of itself once its executor answers."""
+
+    confined: bool
+    model: str  # equal for workers whose scores compare
+    served_model: str | None
+    gives_probabilities: bool
+
+
 class StationLostError(Exception):
     """The worker has been restarted, and knows nothing of the command."""
 
@@ -114,6 +124,18 @@ class _Station:
         # Dask forgets a task when its client lets go of it, disconnects or is killed.
         return self._lease in self._worker.state.tasks
 
+    def facts(self) -> Facts:
+        executor = self.runtime.services.executor.executor
+        served, gives = (
+            getattr(executor, "served_model", None),
+            getattr(executor, "gives_probabilities", True),
+        )
+        # A local model's identity holds the times of its files, which differ between copies.
+        model = getattr(executor, "weights", None) or executor.identity
+        if self.runtime.settings.executor.backend == "openai" and served:
+            model = f"{served!r} {'with' if gives else 'without'} log-probabilities"
+        return Facts(self.runtime.confined, str(model), served, gives)
+
     def check(self, role: Role) -> None:
         services = self.runtime.services
         (services.executor.executor if role == "executor" else getattr(services, role)).check()
@@ -145,14 +167,14 @@ def release() -> str:
     return RELEASE
 
 
-def open_station(order: Order, roles: Sequence[Role], lease: str) -> tuple[str, bool]:
-    """The station's name, and whether it confines harness code. `lease` is this task's key."""
+def open_station(order: Order, roles: Sequence[Role], lease: str) -> tuple[str, Facts]:
+    """The station's name, and its facts. `lease` is this task's key."""
     secede()  # from Dask's threads, whose number should not matter
     _sweep()  # the last command's model makes room first
     name = uuid.uuid4().hex
     _stations[name] = station = _Station(order, roles, lease)
     threading.Thread(target=_keep, args=(name,), daemon=True).start()
-    return name, station.runtime.confined
+    return name, station.facts()
 
 
 def check(name: str, role: Role) -> None:
@@ -194,7 +216,7 @@ def _cache_dir(order: Order) -> Path:
     if host == order.host:
         return folder
     if folder.is_relative_to(order.home):
-        folder = Path.home() / folder.relative_to(order.home)
+        folder = os.path.expanduser("~") / folder.relative_to(order.home)
     # The folder may be on a network file system, where two machines would corrupt one SQLite file.
     return folder / "hosts" / host
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import diskcache
 
+from harness.disk import BytesCache
 from harness.errors import InfrastructureError, InputError
 from toolkit.config import ConfigSource, Overrides, load_config
 
@@ -73,8 +74,8 @@ def _content(folder: Path) -> tuple[int, float] | None:
 
 def _prune(folder: Path, keep_gb: float) -> int:
     try:
-        with diskcache.Cache(str(folder)) as store:
-            store.reset("size_limit", int(keep_gb * 2**30), update=False)  # not for a search that shares it
+        with BytesCache(folder) as store:
+            store.size_limit = int(keep_gb * 2**30)  # not for a search that shares it
             return int(store.cull(retry=True))
-    except sqlite3.Error as error:
+    except (sqlite3.Error, TypeError) as error:  # the second is for a setting that the library does not know
         raise InfrastructureError(f"The cache in {folder} cannot be pruned: {error}.") from None

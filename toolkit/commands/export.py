@@ -1,6 +1,5 @@
 """`export`: a tracked harness as one file, with its scores and the settings that it needs."""
 
-import re
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -38,7 +37,6 @@ def export(run_id: str, output: str | Path = "champion.py", *, force: bool = Fal
         raise InputError(f"Run {run_id} holds a harness that failed. Export one that was scored.")
     config = tracked_config(tracker, run_id)
     settings = {key: attrgetter(key)(config) for key in KEYS if key != "data.open" or config.data.open}
-    settings["executor.base_url"] = re.sub(r"//[^/]*@", "//", config.executor.base_url)  # it may be a token
     scores = {key: run.data.metrics.get(metric) for key, metric in _SCORES.items()}
     # The proposer's hypothesis is left out: under trace feedback it can quote gold answers.
     facts = {"name": name, "run_id": run_id} | {key: one and round(one, 2) for key, one in scores.items()}

@@ -29,9 +29,10 @@ def ui(port: int = 5000) -> Iterator[UiResult]:
 
     Port 0 stands for any free one.
     """
-    if (uri := Tracker.uri()).startswith(("http:", "https:")):
+    if Tracker.uri().startswith(("http:", "https:")):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own pages. Open that address.")
-    runs = Tracker(create=False).top_runs()  # refuses a folder without a store, and mends a moved one
+    tracker = Tracker(create=False)  # refuses a folder without a store, and mends a moved one
+    runs, uri = tracker.top_runs(), tracker.opened_uri
     route = f"/#/experiments/{runs[-1].info.experiment_id}/runs" if runs else ""
     try:
         with socket.create_server((_HOST, port)) as probe:

@@ -9,12 +9,12 @@ from typing import Any
 FIRST_FOLDER = "vh.first_folder"  # a tag of the searches and evaluations in a store that has moved
 
 
-def follow_folder(database: Path) -> None:
-    """Point each experiment at the `mlruns/ID` beside the database, if that exists and it names another."""
+def follow_folder(database: Path, folder: Path) -> None:
+    """Point each experiment at the `mlruns/ID` in the store's folder, if that exists and it names another."""
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
         query = "SELECT experiment_id, artifact_location FROM experiments"
         for number, old in connection.execute(query).fetchall():
-            here = database.absolute().parent / "mlruns" / str(number)
+            here = folder / "mlruns" / str(number)
             if old.endswith(f"/mlruns/{number}") and here.is_dir() and not _is_same(old, here):
                 runs = connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", (number,))
                 # Another store's folder of the same number holds none of these runs.
@@ -36,7 +36,7 @@ def rebased(settings: Any, old: Path, new: Path) -> Any:
 
 
 def _is_same(location: str, folder: Path) -> bool:
-    return Path(location).is_dir() and folder.samefile(location)
+    return os.path.isdir(location) and folder.samefile(location)  # noqa: PTH112 (as in `rebased`)
 
 
 def _repoint(connection: sqlite3.Connection, number: int, old: str, new: str) -> None:

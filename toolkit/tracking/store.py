@@ -1,5 +1,6 @@
 """The few things that we ask of MLflow."""
 
+import getpass
 import json
 import os
 import tempfile
@@ -12,12 +13,14 @@ from typing import Any
 import mlflow
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import local_file_uri_to_path
 from pydantic_core import from_json, to_jsonable_python
 
+from harness.credentials import without_own_keys, without_secrets
 from harness.errors import InfrastructureError, InputError
 from toolkit.harnesses import SHORT_RUN_ID
-from toolkit.tracking.databases import created, sqlite_file
-from toolkit.tracking.moved import follow_folder
+from toolkit.tracking.databases import sqlite_file
+from toolkit.tracking.opening import artifact_fault, open_store, require_room, unopened
 
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
@@ -26,6 +29,7 @@ QUESTIONS, SUMMARY, BASIS, CHANGED = "questions.json", "summary.json", "basis.js
 
 _EXPERIMENT = "vh-toolkit"
 _TABLES = "mlflow.loggedArtifacts"
+_USER = "mlflow.user"
 _MAX_VALUE_CHARS = 5000
 
 Row = dict[str, Any]
@@ -36,24 +40,18 @@ class Tracker:
 
     def __init__(self, *, create: bool) -> None:
         uri = mlflow.get_tracking_uri()
-        self.database = database = sqlite_file(uri)
-        self.is_local = database is not None
+        self.database = sqlite_file(uri)
+        self.is_local = self.database is not None
         self._artifact_uris: dict[str, str] = {}
-        if database and not create and not database.exists():
-            raise InputError(
-                f"There is no tracking store at {database}. "
-                "Run this in the folder that the search ran in, or set MLFLOW_TRACKING_URI."
-            )
-        try:
-            with created(uri, lambda draft: mlflow.MlflowClient(draft).search_experiments()):
-                self._client = mlflow.MlflowClient(uri)
-                if database:
-                    follow_folder(database)
-                self._experiment_id = self._experiment() if create else None
-        except (MlflowException, OSError) as error:
-            raise InputError(
-                f"The tracking store cannot be opened: {error}. Check MLFLOW_TRACKING_URI."
-            ) from None
+        self._client, self.opened_uri = open_store(uri, writing=create)
+        self._experiment_id = None
+        if create:
+            try:
+                self._experiment_id = self._experiment()
+                location = self._client.get_experiment(self._experiment_id).artifact_location
+            except (MlflowException, OSError) as error:
+                raise unopened(error) from None
+            require_room(self._trusted(location))
 
     @staticmethod
     def uri() -> str:
@@ -65,9 +63,8 @@ class Tracker:
         return [path.absolute() for path in (sqlite_file(mlflow.get_tracking_uri()), Path("mlruns")) if path]
 
     def start(self, name: str, tags: Mapping[str, str | None], parent: str | None = None) -> str:
-        run = self._client.create_run(
-            self._experiment_id, run_name=name, tags=_texts({**tags, "mlflow.parentRunId": parent})
-        )
+        tags = {**tags, "mlflow.parentRunId": parent, _USER: None if parent else _user()}
+        run = self._client.create_run(self._experiment_id, run_name=name, tags=_texts(tags))
         return str(run.info.run_id)
 
     def end(self, run_id: str, status: str = "FINISHED") -> None:
@@ -105,6 +102,8 @@ class Tracker:
         )
 
     def log_text(self, run_id: str, name: str, text: str) -> None:
+        if run_id in self._artifact_uris:  # it was there before, so another may have made it
+            self._location(run_id)
         self._client.log_text(run_id, storable(text), name)
 
     def log_json(self, run_id: str, name: str, content: object) -> None:
@@ -126,14 +125,23 @@ class Tracker:
             run = self._client.get_run(run_id)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                raise InfrastructureError(f"The tracking store failed: {error}") from None
+                raise InfrastructureError(without_secrets(f"The tracking store failed: {error}")) from None
             raise _no_run(run_id) from None
         if "vh.kind" not in run.data.tags:
             raise InputError(f"Run {run_id} was not made by vh-toolkit. Give the id that `evolve` printed.")
-        if int(run.data.tags.get("vh.format", 0)) > FORMAT_VERSION:
+        if run.data.tags.get("vh.format", "0") not in map(str, range(FORMAT_VERSION + 1)):
             raise InputError(f"Run {run_id} was made by a later release of vh-toolkit. Upgrade to read it.")
         self._artifact_uris[run_id] = run.info.artifact_uri
         return run
+
+    def other_author(self, run_id: str) -> str | None:
+        """Who made a run, if that is not this user: the database's owner, or else as the run says."""
+        if self.database and (owner := self.database.stat().st_uid) != os.geteuid():
+            with suppress(KeyError):
+                return self.database.owner()
+            return str(owner)
+        author = self.search_of(self.run(run_id)).data.tags.get(_USER)
+        return None if author == _user() else author
 
     def search(self, run_id: str) -> Any:
         """The search that a run belongs to."""
@@ -168,16 +176,29 @@ class Tracker:
 
     def listing(self, run_id: str, folder: str | None = None) -> list[str]:
         """The paths of a run's artifacts in a folder."""
-        return [file.path for file in self._client.list_artifacts(run_id, folder)]
+        where = self._location(run_id)
+        try:
+            return [file.path for file in self._client.list_artifacts(run_id, folder)]
+        except ImportError as error:
+            raise artifact_fault(where, error) from None
 
     def text(self, run_id: str, name: str) -> str:
-        where = self._artifact_uris.get(run_id) or self.run(run_id).info.artifact_uri
+        where = self._location(run_id)
         try:
-            if where.startswith("/"):  # MLflow would copy the file first, which takes ten times as long
-                return Path(where, name).read_text(encoding="utf-8")
+            # MLflow would copy the file first, which takes ten times as long.
+            if where.startswith("file:") or ":" not in where.partition("/")[0]:
+                file = Path(local_file_uri_to_path(where), name)
+                # A link could bring any file of the reader's into a report or an exported harness.
+                if file.is_symlink() or not file.is_file():
+                    raise FileNotFoundError(file)
+                return file.read_text(encoding="utf-8")
             with tempfile.TemporaryDirectory() as folder:
                 return Path(self._client.download_artifacts(run_id, name, folder)).read_text(encoding="utf-8")
-        except (MlflowException, OSError):
+        except ImportError as error:
+            raise artifact_fault(where, error) from None
+        except PermissionError:
+            raise InputError(f"You may not read {name} in {where}. Ask its owner for the right.") from None
+        except (MlflowException, OSError, UnicodeDecodeError):
             raise InputError(f"Run {run_id} has no {name} in {where}. Restore its artifacts there.") from None
 
     def read_json(self, run_id: str, name: str) -> Any:
@@ -194,6 +215,26 @@ class Tracker:
     def columns(self, run_id: str, name: str, *columns: str) -> list[list[Any]]:
         table = self.read_json(run_id, name)
         return [[row[place] for row in table["data"]] for place in map(table["columns"].index, columns)]
+
+    def _location(self, run_id: str) -> str:
+        """Of a run's artifacts. MLflow gives each run a folder of its own, so any other was put there."""
+        if run_id not in self._artifact_uris:
+            run_id = self.run(run_id).info.run_id
+        where = self._artifact_uris[run_id]
+        if not (run_id.isalnum() and where.partition("?")[0].endswith(f"/{run_id}/artifacts")):
+            raise InputError(
+                f"Run {run_id} names {where!r} for its artifacts, which is not a folder of its own."
+            )
+        return self._trusted(where)
+
+    def _trusted(self, location: str) -> str:
+        """MLflow would send MLFLOW_TRACKING_TOKEN, or a password, to whichever server a database names."""
+        if self.is_local and location.lower().startswith(("http", "mlflow-artifacts:")):
+            raise InputError(
+                f"{self.database} keeps its artifacts on the server {without_secrets(location)!r}, and a "
+                "file may not choose who gets your token. Set MLFLOW_TRACKING_URI to that server."
+            )
+        return location
 
     def _in_full(self, short: str) -> str:
         query = f"attributes.run_id LIKE '{short}%' AND tags.`vh.kind` != ''"
@@ -221,12 +262,13 @@ class Tracker:
     def _experiment(self) -> str:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _EXPERIMENT)
         if (experiment := self._client.get_experiment_by_name(name)) is None:
-            # The UI then treats it as training runs, not as traces of an application.
-            return str(
-                self._client.create_experiment(
-                    name, tags={"mlflow.experimentKind": "custom_model_development"}
-                )
-            )
+            try:
+                # The UI then treats it as training runs, not as traces of an application.
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                return str(self._client.create_experiment(name, tags=tags))
+            except MlflowException:
+                if (experiment := self._client.get_experiment_by_name(name)) is None:
+                    raise  # or else another process was first
         if experiment.lifecycle_stage != "active":
             raise InputError(
                 f"The MLflow experiment {name!r} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
@@ -235,8 +277,14 @@ class Tracker:
 
 
 def storable(text: str) -> str:
-    """JSON lets a server send half a surrogate pair, which UTF-8 cannot hold."""
-    return text.encode(errors="replace").decode()
+    """A server may repeat a key, or send half a surrogate pair in JSON, which UTF-8 cannot hold."""
+    return without_own_keys(text).encode(errors="replace").decode()
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):  # in a container a user may have no name
+        return getpass.getuser()
+    return str(os.geteuid())
 
 
 def _no_run(name: str) -> InputError:
@@ -247,7 +295,7 @@ def _no_run(name: str) -> InputError:
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
     return {
-        key: storable(str(value)[:_MAX_VALUE_CHARS]).replace("\0", "?")  # PostgreSQL takes no NUL
+        key: storable(str(value))[:_MAX_VALUE_CHARS].replace("\0", "?")  # PostgreSQL takes no NUL
         for key, value in values.items()
         if value is not None
     }

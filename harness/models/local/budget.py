@@ -1,11 +1,11 @@
 """Fitting a replica's batch and caches to the memory of its device."""
 
-import os
 from dataclasses import dataclass
 
 import torch
 
 from harness.errors import InputError
+from harness.machine import usable_memory_bytes
 from harness.settings import ExecutorSettings
 
 _MB = 2**20
@@ -27,7 +27,7 @@ class Budget:
 def usable_bytes(device: torch.device) -> int:
     """What the replicas on a device may take together, once their weights are loaded."""
     if device.type != "cuda":
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+        return usable_memory_bytes() // 4
     torch.cuda.empty_cache()
     free = torch.cuda.mem_get_info(device)[0]
     return max(0, free - max(int(_SPARE_SHARE * free), _SPARE_MB * _MB))

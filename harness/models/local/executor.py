@@ -11,14 +11,15 @@ from harness.models.executor import Reply, Request
 from harness.models.local.budget import fit, usable_bytes
 from harness.models.local.features import DeviceFeatures, Features, StoredFeatures
 from harness.models.local.qwen3_vl import Qwen3VL
-from harness.models.local.replica import CLOSED, Replica
+from harness.models.local.replica import Replica
 from harness.models.local.router import Router
 from harness.models.local.smolvlm import SmolVLM
-from harness.models.local.vlm import VLM
-from harness.models.weights import Weights, choose_devices, on_model_thread
+from harness.models.local.vlm import CLOSED, VLM
+from harness.models.weights import MODEL_THREAD, Weights, choose_devices, on_model_thread
 from harness.settings import ExecutorSettings
 
 _ARCHITECTURES: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
+_CLOSING_S = 2  # a pass on a busy CPU, or loading, can take minutes and cannot be interrupted
 
 
 class LocalExecutor:
@@ -34,6 +35,7 @@ class LocalExecutor:
         self._replicas: list[Replica] = []
         self._closed = False
         self.identity = content_key(self._weights.identity, str(self._dtype))
+        self.weights = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
 
     def check(self) -> None:
         on_model_thread(self._load_once)
@@ -52,8 +54,10 @@ class LocalExecutor:
         return (generation.reply.result() for generation in generations)
 
     def close(self) -> None:
+        """Work that has begun ends by itself, and the model is freed after it."""
         self._closed = True
-        wait([replica.close() for replica in on_model_thread(self._unload)])
+        closing = [replica.close() for replica in self._replicas]
+        wait([*closing, MODEL_THREAD.submit(self._unload)], _CLOSING_S)
         torch.cuda.empty_cache()
 
     # What follows runs on the model thread.
@@ -65,6 +69,8 @@ class LocalExecutor:
             vlms = [self._load(device) for device in self._devices]
             devices = [vlm.device for vlm in vlms]
             shares = {device: usable_bytes(device) // devices.count(device) for device in devices}
+            if self._closed:
+                raise InfrastructureError(CLOSED)
             self._replicas = [self._replica(vlm, shares[vlm.device]) for vlm in vlms]
         return self._replicas
 
@@ -92,9 +98,8 @@ class LocalExecutor:
             features = DeviceFeatures(vlm, budget.feature_bytes)
         return Replica(vlm, features, budget)
 
-    def _unload(self) -> list[Replica]:
-        replicas, self._replicas = self._replicas, []
-        return replicas
+    def _unload(self) -> None:
+        self._replicas = []
 
 
 def _choose_dtype(name: str, devices: Sequence[str]) -> torch.dtype:

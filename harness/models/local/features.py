@@ -10,7 +10,8 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from harness.cache import Store
-from harness.models.local.vlm import VLM
+from harness.errors import InfrastructureError
+from harness.models.local.vlm import CLOSED, VLM
 from harness.models.weights import on_model_thread
 from harness.video.picture import Picture
 
@@ -52,8 +53,13 @@ class StoredFeatures:
     def _encode(self, pictures: list[Picture]) -> Iterator[bytes]:
         # One picture already fills the cores: a batch, or other threads, would only cost memory.
         for picture in pictures:
-            (rows,) = on_model_thread(lambda one: self._vlm.encode([self._vlm.prepare(one)]), picture)
+            rows = on_model_thread(self._encode_one, picture)
             yield safetensors.torch.save({"features": rows.cpu().contiguous()})
+
+    def _encode_one(self, picture: Picture) -> Tensor:
+        if self._vlm.closed:
+            raise InfrastructureError(CLOSED)
+        return self._vlm.encode([self._vlm.prepare(picture)])[0]
 
 
 class DeviceFeatures:

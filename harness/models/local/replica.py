@@ -10,10 +10,8 @@ from harness.models.local.budget import Budget
 from harness.models.local.features import Features
 from harness.models.local.pool import block_keys
 from harness.models.local.scheduler import Generation, Scheduler
-from harness.models.local.vlm import VLM, too_long
+from harness.models.local.vlm import CLOSED, VLM, too_long
 from harness.models.weights import MODEL_THREAD
-
-CLOSED = "The local model was shut down."
 
 
 class Replica:
@@ -41,7 +39,7 @@ class Replica:
         self._thread.submit(self._enqueue, generations)
 
     def close(self) -> Future[None]:
-        self._closed = True
+        self._closed = self._vlm.closed = True
         return self._thread.submit(self._scheduler.abort, CLOSED)
 
     def _enqueue(self, generations: Sequence[Generation]) -> None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import torch
 
 from harness.errors import InfrastructureError
-from harness.models.executor import TOP_TOKENS, Reply, letter_of, letter_probabilities
+from harness.models.executor import TOP_TOKENS, Reply
 from harness.models.local.budget import Budget
 from harness.models.local.features import Features, Material
 from harness.models.local.packed import PackedDecoder, Read, Stream
 from harness.models.local.pool import BLOCK, Pool
 from harness.models.local.vlm import VLM, Prompt
+from harness.models.probabilities import Alternatives, at_lone_letters, letter_of
 
 _LONGEST_READ, _SHORTEST_READ = 8192, 512  # tokens of one prompt in one pass, before and after shortages
 _CALM_STEPS = 200  # passes without a shortage, after which reads double again
@@ -26,7 +27,7 @@ class Generation:
     material: Material
     keys: Sequence[bytes]  # of its prompt's blocks
     reply: Future[Reply] = field(default_factory=Future)
-    letters: dict[str, float] = field(default_factory=dict)
+    said: list[tuple[str, Alternatives]] = field(default_factory=list)  # the reply's tokens
     reused_tokens: int = 0
 
 
@@ -124,8 +125,9 @@ class Scheduler:
         if not stream.reply_ids:
             pool.remember(stream.start, generation.keys)
         stream.reply_ids.append(token_id)
-        if not generation.letters and letter_of(decode([token_id])):
-            generation.letters = letter_probabilities((decode([one]), p) for one, p in logprobs.items())
+        token = decode([token_id], skip_special_tokens=True)
+        others = [(decode([one]), p) for one, p in logprobs.items()] if letter_of(token) else []
+        generation.said.append((token, others))
         if token_id in self._vlm.stop_ids or stream.length + 1 == stream.prompt.size:
             text = decode(stream.reply_ids, skip_special_tokens=True).strip()
             tokens = {
@@ -135,7 +137,9 @@ class Scheduler:
             }
             pool.release(stream.start, stream.prompt.size)
             del self._running[stream]
-            generation.reply.set_result(Reply(text, generation.letters, tokens))
+            letters, *later = at_lone_letters(text, generation.said) or [{}]
+            cut_off = token_id not in self._vlm.stop_ids
+            generation.reply.set_result(Reply(text, letters, tokens, cut_off, later if any(later) else []))
 
     def _make_room(self) -> None:
         """After memory ran out: shorter reads first, then a smaller pool, in which requests start again."""
@@ -146,7 +150,7 @@ class Scheduler:
         elif self._pool_tokens > (largest := self._largest_request()):
             self._pool, self._pool_tokens = None, max(largest, self._pool_tokens * 3 // 4)
             for generation in self._running.values():
-                generation.letters = {}
+                generation.said = []
             self._waiting[:0] = self._running.values()
             self._running.clear()
         else:

@@ -16,6 +16,8 @@ from harness.video.picture import Picture
 
 Integers = NDArray[np.int64]
 
+CLOSED = "The local model was shut down."
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -73,6 +75,7 @@ class VLM(ABC):
         self.model = weights.load("AutoModelForImageTextToText", dtype=dtype).to(device).eval()
         self.device: torch.device = self.model.device
         self.dtype = dtype
+        self.closed = False  # pictures that still wait are then not encoded
         self.tokenizer = self.processor.tokenizer
         self.tokenizer.encode("")  # the first call changes its settings, which threads must not do at once
         self.stop_ids = set(torch.tensor(self.model.generation_config.eos_token_id).flatten().tolist())

@@ -14,11 +14,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from harness.errors import InfrastructureError
+from harness.machine import python_environment
 from stages.proposers.command import confine, launcher
 from stages.proposers.command.checks import is_confined
 from stages.proposers.command.output import Output
 from stages.proposers.command.products import products_in, restore
-from stages.proposers.command.reach import environment, find_command, reach_of, secrets
+from stages.proposers.command.reach import environment, find_command, locale, reach_of, secrets
 from stages.proposers.command.relay import Relay
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.terms import Journal
@@ -123,7 +124,9 @@ class CommandAgent:
             with ours, theirs, brief_file.open("rb") as stdin:
                 process = stack.enter_context(
                     subprocess.Popen(
-                        [sys.executable, "-I", "-S", launcher.__file__, str(theirs.fileno())],
+                        # As -I, which would ignore PYTHONHOME too.
+                        [sys.executable, "-P", "-S", launcher.__file__, str(theirs.fileno())],
+                        env=python_environment() | locale(),
                         cwd=folder,
                         stdin=stdin,
                         stdout=subprocess.PIPE,

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.machine import python_environment
 from stages.proposers.settings import ProposerSettings
 
 # JavaScript runtimes do not start without /proc. Landlock still guards each outside process's
@@ -40,7 +41,7 @@ class Reach:
 
 def find_command(settings: ProposerSettings) -> list[str]:
     """The command with its program's full path, or an empty list if there is no such program."""
-    program = shutil.which(Path(settings.command[0]).expanduser()) if settings.command else None
+    program = shutil.which(os.path.expanduser(settings.command[0])) if settings.command else None
     return [str(Path(program).absolute()), *settings.command[1:]] if program else []
 
 
@@ -48,6 +49,9 @@ def reach_of(settings: ProposerSettings, *extra: Path) -> Reach:
     """System folders, the command's installation, certificates and `proposer.readable`."""
     roots = [*map(Path, _SYSTEM.split()), *settings.readable, *extra]
     roots += [Path(part) for value in _variables(_CERTIFICATES).values() for part in value.split(":") if part]
+    for name, value in python_environment().items():
+        folders = [Path(part) for part in value.split(":") if part.startswith("/")]
+        roots += [folder / "lib" if name == "PYTHONHOME" else folder for folder in folders]
     programs: set[Path] = set()
     for word in find_command(settings):  # a script may follow its interpreter
         if word.startswith("/") and os.path.isfile(word):  # noqa: PTH113 (Path raises on a long word)
@@ -72,7 +76,7 @@ def hidden_places() -> list[Path]:
     """The user's home, the folder of all workspaces, and this project's code."""
     root = Path(__file__).resolve().parents[3]
     code = [root] if (root / "pyproject.toml").is_file() else [root / name for name in _PACKAGES]
-    return [_real(Path.home()), _real(Path(tempfile.gettempdir())), *code]
+    return [_home(), _real(Path(tempfile.gettempdir())), *code]
 
 
 def environment(settings: ProposerSettings, reach: Reach | None) -> dict[str, str]:
@@ -83,8 +87,12 @@ def environment(settings: ProposerSettings, reach: Reach | None) -> dict[str, st
         for folder in map(Path, os.get_exec_path())
         if not reach or reach.holder(folder) or _real(folder) in reach.program_folders
     ]
-    inherited = _variables(_SETTINGS) | _variables(_CERTIFICATES)
+    inherited = locale() | _variables(_CERTIFICATES) | python_environment()
     return {"PATH": os.pathsep.join(folders) or os.defpath, **inherited, **secrets(settings)}
+
+
+def locale() -> dict[str, str]:
+    return _variables(_SETTINGS)
 
 
 def secrets(settings: ProposerSettings) -> dict[str, str]:
@@ -111,7 +119,7 @@ def _installation(program: Path, seen: set[Path]) -> Iterator[Path]:
         yield modules[-1]
     elif folder.name == "shims":  # pyenv and its like keep their versions beside these
         yield folder.parent
-    elif folder.name == "bin" and folder.parent != _real(Path.home()):
+    elif folder.name == "bin" and folder.parent != _home():
         yield from (folder.parent / part for part in _PREFIX_PARTS)
     for other in [folder / program.readlink()] if program.is_symlink() else _interpreters(program):
         yield from _installation(other, seen)
@@ -123,8 +131,13 @@ def _interpreters(program: Path) -> Sequence[Path]:
         if file.read(2) == b"#!":
             names = os.fsdecode(file.readline(512)).split()
     with suppress(OSError):  # a virtual environment may hold a copy of Python, without its library
-        names += re.findall(r"(?m)^executable = (.+)", (program.parent.parent / "pyvenv.cfg").read_text())
+        venv = os.fsdecode((program.parent.parent / "pyvenv.cfg").read_bytes())
+        names += re.findall(r"(?m)^executable = (.+)", venv)
     return [Path(found) for name in names if (found := shutil.which(name))]
+
+
+def _home() -> Path:
+    return _real(Path(os.path.expanduser("~")))  # Path.home raises for a user who has none
 
 
 def _real(path: Path) -> Path:
