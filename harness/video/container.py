@@ -1,7 +1,6 @@
 """Opening a video file with PyAV, and its packets and frames in order."""
 
 import re
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -20,10 +19,6 @@ SEEKABLE = ("mov", "matroska", "mpegts", "avi", "flv", "nut")
 # No playlists, since they open other files. Audio formats are here only to be refused as audio.
 _FORMATS = ",".join([*SEEKABLE, "mpeg,asf,ogg,mxf,rm,dv,gif,ivf,yuv4mpegpipe,h264,hevc,mp3,wav,flac,aac"])
 FIX = "Copy or download it again, or convert it to MP4."
-_HEADER_BYTES = 4096
-_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_TS_PACKET = 188  # bytes; in .m2ts each follows four more
-_TS_SYNC = b"\x47"
 _NAL_HEADER = re.compile(b"\0\0\1(.)", re.DOTALL)
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -72,41 +67,6 @@ def video_streams(container: InputContainer) -> list[av.VideoStream]:
     pictures = Disposition.attached_pic | Disposition.timed_thumbnails
     streams = [stream for stream in container.streams.video if not stream.disposition & pictures]
     return sorted(streams, key=lambda stream: Disposition.default not in stream.disposition)
-
-
-def promised_bytes(path: Path, container: InputContainer, stream: av.VideoStream) -> float:
-    """The least size that the headers claim, since FFmpeg takes an early end for a normal one."""
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
-    if format_of(container) == "mov":
-        return max((entry.pos + entry.size for entry in stream.index_entries), default=0)
-    if format_of(container) == "avi" and header[4:8] != b"\xff" * 4:
-        return int.from_bytes(header[4:8], "little")
-    if format_of(container) == "matroska" and (segment := header.partition(b"\x18\x53\x80\x67")[2]):
-        n_bytes = 9 - segment[0].bit_length()
-        unknown = (1 << 7 * n_bytes) - 1  # what a live recording writes
-        size = int.from_bytes(segment[:n_bytes]) & unknown
-        return 0 if size == unknown else len(header) - len(segment) + n_bytes + size
-    if format_of(container) == "flv" and len(rest := header.partition(b"\0\x08filesize\0")[2]) >= 8:
-        return float(struct.unpack_from(">d", rest)[0])
-    if format_of(container) == "asf" and len(rest := header.partition(_ASF_PROPERTIES)[2]) > 72:
-        is_broadcast = rest[72] & 1
-        return 0 if is_broadcast else int.from_bytes(rest[24:32], "little")
-    if format_of(container) == "mpegts":
-        return _end_of_last_packet(path, header)
-    return 0
-
-
-def _end_of_last_packet(path: Path, header: bytes) -> int:
-    """MPEG-TS states no length, but its packets have one size, and a cut seldom falls between two."""
-    for lead in (0, 4):
-        step = lead + _TS_PACKET
-        if header[lead::step].startswith(_TS_SYNC * 3):
-            start = (path.stat().st_size - 1) // step * step
-            with path.open("rb") as file:
-                file.seek(start + lead)
-                return start + step if file.read(1) in (_TS_SYNC, b"") else 0  # or else it is padding
-    return 0
 
 
 def format_of(container: InputContainer) -> str:

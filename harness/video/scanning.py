@@ -14,6 +14,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import VideoError
+from harness.video.completeness import all_packets
 from harness.video.container import (
     FIX,
     SEEKABLE,
@@ -23,7 +24,6 @@ from harness.video.container import (
     open_video,
     packets_of,
     pixel_shape_of,
-    promised_bytes,
     video_streams,
 )
 from harness.video.display import check_colours, shown_size
@@ -60,10 +60,10 @@ def _scan(path: Path, place: int) -> tuple[VideoIndex, int]:
         n_streams = len(video_streams(container))
         _check_size(path, container, stream)
         packets = _table(
-            (p.pts, p.duration, p.is_keyframe) for p in packets_of(container, stream) if not p.is_discard
+            (p.pts, p.duration, p.is_keyframe)
+            for p in all_packets(path, container, stream)
+            if not p.is_discard
         )
-        if promised_bytes(path, container, stream) > path.stat().st_size:
-            raise VideoError("The file is cut off before its end. Copy or download it again.")
     with open_video(path, place) as (container, stream):
         frames = _without_long_damage(container, stream)
         first = next(frames, None)
@@ -82,7 +82,7 @@ def _scan(path: Path, place: int) -> tuple[VideoIndex, int]:
 def _without_long_damage(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
     """All frames. Those that are lost would be missing from the index, so a long run of them is refused."""
     lost: list[int | None] = []
-    most = max(MAX_DAMAGE_S * (stream.guessed_rate or _USUAL_RATE), 1)
+    most = max(MAX_DAMAGE_S * float(stream.guessed_rate or _USUAL_RATE), 1.0)
     for count, frame in enumerate(chain(frames_of(stream, packets_of(container, stream), lost), [None])):
         if count and len(lost) > most:  # a recording may well start between keyframes
             raise VideoError(f"The file is damaged: {len(lost):,} frames in a row cannot be decoded. {FIX}")

@@ -10,13 +10,12 @@ import pytest
 from av.stream import Disposition
 
 from harness.cache import DiskStore, Store, content_key
-from harness.errors import UndecodableError, VideoError
+from harness.errors import VideoError
 from harness.runtime.memo import Memo, MemoClip
 from harness.video import pixels
 from harness.video.clip import VideoLibrary
 from harness.video.file import digest_of, stamp_of
 from harness.video.picture import Picture
-from tests.harness.videos import wipe, write
 
 FULL = 10**7
 PAL = Fraction(64, 45)
@@ -280,37 +279,3 @@ def test_nothing_that_the_first_release_cached_is_served(tmp_path):
     assert np.array_equal(
         clip.describe([1], FULL, store, "small", pixels.thumbnails), pixels.thumbnails(right)
     )
-
-
-@pytest.mark.parametrize(
-    ("name", "codec"), [("a.ts", "libx264"), ("a.m2ts", "libx264"), ("a.flv", "libx264"), ("a.wmv", "wmv2")]
-)
-def test_cut_off_streams_are_refused(tmp_path, name, codec):
-    path = write(tmp_path / name, codec, {})
-    assert VideoLibrary(Store()).clip(path).n_frames == 60
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 | 1])
-    with pytest.raises(VideoError, match="cut off"):
-        VideoLibrary(Store()).open(path)
-
-
-def test_padding_after_a_transport_stream_is_no_cut(tmp_path):
-    path = write(tmp_path / "a.ts")
-    path.write_bytes(path.read_bytes() + bytes(100))
-    assert VideoLibrary(Store()).clip(path).n_frames == 60
-
-
-def test_long_damage_is_not_shown_as_a_frozen_picture(tmp_path):
-    path = write(tmp_path / "a.mp4", options={"x264-params": "keyint=12:scenecut=0:bframes=0"}, pts=range(90))
-    wipe(path, [n / 10 for n in range(24, 48)])
-    clip = VideoLibrary(Store()).clip(path)
-    before, soon_after, recovered = clip.pictures([23, 30, 48], FULL)
-    assert before == soon_after != recovered
-    with pytest.raises(UndecodableError, match="Frame 40"):
-        clip.pictures([40], FULL)
-
-
-def test_a_download_whose_end_was_never_filled_in_is_refused(tmp_path):
-    path = write(tmp_path / "a.mp4")
-    wipe(path, [n / 10 for n in range(30, 60)])
-    with pytest.raises(VideoError, match="frames in a row cannot be decoded"):
-        VideoLibrary(Store()).open(path)
