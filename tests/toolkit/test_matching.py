@@ -12,7 +12,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-
 
 def test_the_table_in_the_manual():
     rows = re.findall(r"^\| (.*[?？]) \| `(.*?)` \| (.*) \| (.*) \|$", PAGE, re.MULTILINE)
-    assert len(rows) == 8
+    assert len(rows) == 9
     for question, answer, *columns in rows:
         right, wrong = (re.findall("`(.*?)`", column) for column in columns)
         assert [one for one in right + wrong if matches(one, answer, question)] == right

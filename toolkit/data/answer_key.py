@@ -7,6 +7,7 @@ from decimal import Decimal
 from string import ascii_uppercase as LETTERS
 
 from toolkit.data.cells import CellError, Row, is_blank, required, text, whole_number
+from toolkit.data.literals import Untyped
 from toolkit.data.options import unletter
 from toolkit.data.settings import AnswerNumbers
 from toolkit.data.tokens import fold
@@ -90,22 +91,29 @@ class AnswerKey:
 
 
 def _readings_of_answer(rows: Sequence[tuple[Row, Options]]) -> list[AnswerNumbers]:
-    cells = [(row["answer"], options) for row, options in rows if not is_blank(row.get("answer"))]
-    numbers = [(number, options) for cell, options in cells if (number := whole_number(cell)) is not None]
-    if len(numbers) < len(cells):  # a column with letters or words in it is no index
+    numbers, has_letters = [], False
+    types: set[type] = set()  # of the cells that hold a number
+    for row, options in rows:
+        given = "" if is_blank(cell := row.get("answer")) else str(cell).strip()
+        if (number := whole_number(given)) is not None:
+            numbers.append((number, options))
+            types.add(type(cell))
+            if number > len(options) and _named(given, options):  # too large for a position
+                return ["text"]
+        elif given and not unletter(given)[1]:
+            has_letters = True
+        elif _named(given, options):  # the column gives options by their words
+            return ["text"]
+    is_written_as_text = types <= ({str, Untyped} if has_letters else {str})
+    if is_written_as_text and all(_named(str(number), options) for number, options in numbers):
         return ["text"]
-    if all(type(cell) is str and _named(cell.strip(), options) for cell, options in cells):  # in quotes
-        return ["text"]
-    # A slip does not rule text out. A row whose options are no numbers at all does.
-    is_text = all(
-        any(_DECIMAL.fullmatch(one) or _verdict(one) is not None for one in options) for _, options in numbers
-    )
-    if is_text and any(
-        number > len(options) and _read(number, "text", options) for number, options in numbers
-    ):
-        return ["text"]
-    counts = _counts(numbers)
-    return [*counts, "text"] if is_text else counts
+    # Most, not all: one slip must not turn a table of counts into one of positions.
+    n_alike = sum(_is_like_an_option(number, options) for number, options in numbers)
+    return [*_counts(numbers), "text"] if 2 * n_alike > len(numbers) else _counts(numbers)
+
+
+def _is_like_an_option(number: int, options: Options) -> bool:
+    return bool(_read(number, "text", options)) or any(one.startswith(f"{number} ") for one in options)
 
 
 def _readings_of_position(rows: Sequence[tuple[Row, Options]]) -> list[AnswerNumbers]:

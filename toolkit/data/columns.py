@@ -4,7 +4,7 @@ import re
 
 from toolkit.data.cells import Row, is_blank, is_empty, whole_number
 from toolkit.data.headers import column_name, layout
-from toolkit.data.literals import Number, as_list
+from toolkit.data.literals import Untyped, as_list
 from toolkit.data.records import Record
 
 __all__ = ["named_cells", "stray_options"]
@@ -25,10 +25,10 @@ def named_cells(record: Record, table: str) -> tuple[Row, list[str]]:
         while "correct_choice" in headers and options[-1:] == ["N/A"]:  # LongVideoBench pads its rows so
             options.pop()
     if not is_blank(row.get("position")) and whole_number(row["position"]) is None:
-        row.setdefault("answer", row.pop("position"))
-    # CSV has no types. Beside the columns A, B, ... options go by their letters, so a number is text.
+        row["answer"] = row["position"] if is_blank(row.get("answer")) else row["answer"]
+    # Under the columns A, B, ... options go by their letters, so there digits stay text.
     if record.delimiter and "a" not in row and whole_number(row.get("answer")) is not None:
-        row["answer"] = Number(row["answer"])
+        row["answer"] = Untyped(row["answer"])
     place = record.header_place or record.place
     problems = [
         f"{place}: {headers[index].strip()!r} is given twice. Keep one of them." for index in found.repeated

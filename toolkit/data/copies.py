@@ -38,7 +38,7 @@ def keep_together(
         written = {one.split: one for one in reversed(rows) if one.split_by == "column"}
         if len(written) > 1:
             copy = next(copied[one.path] for one in (*written.values(), *rows) if one.path in copied)
-            problems.append(_conflict(*written.values(), sorted(names[copy])))
+            problems.append(_conflict(written["validation"], written["held-out"], sorted(names[copy])))
         else:
             sides |= dict.fromkeys((one.id for one in rows), next(iter(written), None) or _larger_side(rows))
     if n_moved := sum(sides.get(one.id, one.split) != one.split for one in questions):

@@ -6,11 +6,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-__all__ = ["JSON", "Number", "Pairs", "Unusable", "as_list", "as_mapping"]
+__all__ = ["JSON", "Number", "Pairs", "Untyped", "Unusable", "as_list", "as_mapping"]
 
 
 class Number(str):
     """A number as it was typed, so that an option 1.50 is not shown as 1.5."""
+
+
+class Untyped(str):
+    """Digits in a CSV file, which does not tell a number from text."""
 
 
 class Pairs(tuple[tuple[str, object], ...]):
