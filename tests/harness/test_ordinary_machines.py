@@ -20,6 +20,8 @@ from harness.runtime import Runtime, Task
 from harness.sandbox import host
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.settings import RuntimeSettings
+from stages.proposers.command.reach import environment, reach_of
+from stages.proposers.settings import ProposerSettings
 from tests.support import ScriptedModels, harness, write_video
 
 CONTEXT = {"question": "?", "options": ["yes", "no"], "n_frames": 1, "duration": 1}
@@ -81,6 +83,13 @@ def test_a_python_gets_what_it_needs_to_start_and_the_harness_does_not(tmp_path,
     with closing(Sandbox(1, 256)) as sandbox:
         source = harness("import os, sys", "print('x', file=sys.stderr)", "return str(list(os.environ))")
         assert sandbox.run(source, CONTEXT, None) == "[]"
+
+
+def test_an_agent_may_load_the_libraries_that_the_user_s_programs_need(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/lib::.")
+    reach = reach_of(settings := ProposerSettings(command=["sh"]))
+    assert environment(settings, reach)["LD_LIBRARY_PATH"] == f"{tmp_path}/lib::."
+    assert reach.holder(tmp_path / "lib" / "libnode.so") and not reach.holder(tmp_path / "gold.csv")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="confinement needs Linux")
