@@ -29,6 +29,7 @@ class Budget:
         self._started = seconds()
         caps = {name: getattr(settings, name) for name in ("total_frames", "proposer_tokens", "hours")}
         self.caps: dict[str, float] = {name: cap for name, cap in caps.items() if cap}
+        self.limit: str | None = None  # the cap that left the least room, when that was last asked for
         self._marks = [(0, self.spent())]
         self._promised: list[Entry] = []
 
@@ -54,18 +55,16 @@ class Budget:
     def room(self) -> float:
         """The candidates that the rest pays for at the recent price; endless until there is a price."""
         spent = self.spent()
-        if any(spent[name] >= cap for name, cap in self.caps.items()):
-            return 0
         n_now, now = self._marks[-1]
         n_then, then = next((m for m in reversed(self._marks) if m[0] <= n_now - _RECENT), self._marks[0])
-        return min(
-            (
-                (cap - spent[name]) * (n_now - n_then) / (now[name] - then[name])
-                for name, cap in self.caps.items()
-                if n_now > n_then and now[name] > then[name]
-            ),
-            default=math.inf,
-        )
+        rooms = {
+            name: (cap - spent[name]) * (n_now - n_then) / (now[name] - then[name])
+            for name, cap in self.caps.items()
+            if n_now > n_then and now[name] > then[name]
+        }
+        rooms |= {name: 0 for name, cap in self.caps.items() if spent[name] >= cap}
+        self.limit = min(rooms, key=rooms.__getitem__, default=None)
+        return rooms[self.limit] if self.limit else math.inf
 
     def can_finish(self, entry: Entry) -> bool:
         """Whether the cap on frames pays for its other questions, beside those of the rest of its heat."""

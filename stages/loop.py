@@ -49,6 +49,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings, self.evaluator, self.tokens, self.seconds)
+        self._spent_cap: str | None = None
         self._traces = TraceStore()
 
     @property
@@ -63,7 +64,14 @@ class Search:
         """The candidates that the caps still pay for, less a reserve for SCALE of at most a third of all."""
         room = self.budget.room()
         kept = min(_SCALED_COST * self.settings.n_scaled, (len(self.evolved) + room) / 3)
-        return room - kept if reserve else room
+        if (room := room - kept if reserve else room) < 1:
+            self._spent_cap = self.budget.limit
+        return room
+
+    @property
+    def ended_by(self) -> str | None:
+        """The cap that ran out before all the candidates were made, if one did."""
+        return self._spent_cap if len(self.evolved) < self.settings.candidates else None
 
     def rounds(self, count: int, *, reserve: bool = True) -> Iterator[int]:
         """The sizes of the rounds that make up `count` candidates, while the caps pay for them."""

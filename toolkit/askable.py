@@ -5,7 +5,7 @@ makes that call anyway.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from analysis.findings.words import dropped_text
@@ -14,7 +14,7 @@ from harness.errors import InfrastructureError
 from harness.sandbox.host import RefusalError
 from harness.seeds import seed_source
 from toolkit.data.questions import Question, Split
-from toolkit.scoring import Sheet
+from toolkit.scoring import Answer, Sheet
 from toolkit.terminal.text import plain
 from toolkit.tracking.dropped import log_dropped, tracked_dropped
 from toolkit.tracking.store import Tracker
@@ -36,16 +36,19 @@ def drop_unaskable(bench: Workbench, split: Split, tracker: Tracker, run_id: str
 
 
 def score_askable(
-    bench: Workbench, source: str, questions: Sequence[Question]
+    bench: Workbench,
+    source: str,
+    questions: Sequence[Question],
+    on_answer: Callable[[Answer], None] = lambda _: None,
 ) -> tuple[Sheet, list[Dropped]]:
     """One harness's sheet. `uniform` is paid for only once a call has been refused."""
-    (sheet,) = bench.scorer.score([(source, questions)])
+    (sheet,) = bench.scorer.score([(source, questions)], on_answer=on_answer)
     refused = [answer.question for answer in sheet.answers if isinstance(answer.error, RefusalError)]
     if not bench.scorer.refusals(_plainest(bench), refused, most=1):
         return sheet, []
     dropped = _unaskable(bench, questions)
     bench.scorer.pardon(source)
-    return bench.scorer.score([(source, _without(dropped, questions))])[0], dropped
+    return bench.scorer.score([(source, _without(dropped, questions))], on_answer=on_answer)[0], dropped
 
 
 def _unaskable(bench: Workbench, questions: Sequence[Question]) -> list[Dropped]:

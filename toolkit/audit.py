@@ -65,10 +65,7 @@ class Audit:
     def score_controls(self, finalists: Finalists) -> None:
         """The champion and the best seed without their videos. Text is cheap, so it gets all of held-out."""
         pair = list(dict.fromkeys([finalists.champion, finalists.best_seed]))
-        videos = self._run.bench.runtime.videos
-        donors = donors_of(
-            sorted(self._held_out, key=lambda one: videos.clip(one.path, one.end_s).duration_s)
-        )
+        donors = donors_of(sorted(self._held_out, key=lambda one: self._run.bench.clip(one).duration_s))
         for control, questions in zip(get_args(Control), (self._held_out, self._part), strict=True):
             if originals := [question for question in questions if question.id in donors]:
                 self._run.progress.doing(f"blind control: {control.replace('_', ' ')}")
@@ -98,6 +95,7 @@ def _disguised(question: Question, donor: Question, control: Control) -> Questio
         id=f"{control}\0{question.id}",  # to the scorer it is a question of its own
         video=donor.video,
         path=donor.path,
+        start_s=donor.start_s,
         end_s=donor.end_s,
         blind=control == "no_frames",
     )
@@ -121,9 +119,9 @@ def donors_of(by_length: Sequence[Question]) -> dict[str, Question]:
     for order in (by_length, by_length[::-1]):  # the longest have no next, and take the one before
         waiting: dict[tuple[str, str], list[str]] = defaultdict(list)
         for question in order:
-            for video, group in list(waiting):
-                if video != question.video and not (group and group == question.group):
-                    donors |= dict.fromkeys(waiting.pop((video, group)), question)
+            for video, unit in list(waiting):
+                if video != question.video and not (unit and unit == question.unit):
+                    donors |= dict.fromkeys(waiting.pop((video, unit)), question)
             if question.id not in donors:
-                waiting[question.video, question.group].append(question.id)
+                waiting[question.video, question.unit].append(question.id)
     return donors

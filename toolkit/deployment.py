@@ -1,16 +1,15 @@
 """Putting a harness to work on questions that have no gold. Only a run id brings in MLflow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.errors import ToolkitError
-from harness.runtime.services import Models
 from harness.spans import Span
-from toolkit.data.questions import Question
-from toolkit.progress import Progress
-from toolkit.scoring import Answer
-from toolkit.settings import Config
-from toolkit.workbench import open_workbench
+from toolkit.readable import CutOffWatch, require_answers
+from toolkit.scoring import Answer, Sheet
+from toolkit.workbench import Workbench
+
+_CUT_OFF = "the model's reply was cut off at its limit of tokens before it gave an answer"
 
 
 @dataclass(frozen=True)
@@ -22,12 +21,13 @@ class Prediction:
     option: str | None  # the text behind the letter
     probabilities: dict[str, float]  # by letter, where the model gives them
     frames: float
-    error: str | None  # if the harness failed on this question
+    error: str | None  # if the row is bad, or the harness failed on it
 
     @classmethod
     def of(cls, answer: Answer) -> "Prediction":
         question, outcome = answer.question, answer.outcome
         letter = outcome.prediction
+        cut_off = _CUT_OFF if outcome.cut_off and letter is None else None
         return cls(
             question.id,
             question.video,
@@ -38,23 +38,26 @@ class Prediction:
             else None,
             outcome.probabilities,
             outcome.usage.frames,
-            str(answer.error) if answer.error else None,
+            str(answer.error) if answer.error else cut_off,
         )
 
+    @classmethod
+    def failed(cls, id_: str, video: str, question: str, error: str) -> "Prediction":
+        return cls(id_, video, question, None, None, {}, 0, error)
 
-def answer_questions(
-    harness: str,
-    settings: Config,
-    rows: tuple[Sequence[Question], Sequence[str]],
-    progress: Progress,
-    models: Models | None,
-) -> list[Prediction]:
-    """In the order of the questions. Raises ToolkitError only if the harness fails on all of them."""
-    with open_workbench(settings, (), [harness], progress, models, rows) as bench:
-        (found,), questions = bench.harnesses, bench.dataset.questions
-        progress.doing("answering")
-        progress.expect(len(questions))
-        (sheet,) = bench.scorer.score([(found.source, questions)], forgive=True)
+
+def answer_questions(bench: Workbench, on_answer: Callable[[Answer], None] = lambda _: None) -> Sheet:
+    """The bench's one harness on all its questions. Raises ToolkitError only if it gets next to nothing."""
+    (harness,), questions, watch = bench.harnesses, bench.dataset.questions, CutOffWatch(bench)
+
+    def take(answer: Answer) -> None:
+        on_answer(answer)
+        watch.see(answer)
+
+    bench.progress.doing("answering")
+    bench.progress.expect(len(questions))
+    (sheet,) = bench.scorer.score([(harness.source, questions)], forgive=True, on_answer=take)
     if all(answer.error for answer in sheet.answers):
-        raise ToolkitError(f"The harness {found.name} failed: {sheet.failure or sheet.answers[0].error}")
-    return list(map(Prediction.of, sheet.answers))
+        raise ToolkitError(f"The harness {harness.name} failed: {sheet.failure or sheet.answers[0].error}")
+    require_answers(bench, harness.source, sheet.answers)
+    return sheet

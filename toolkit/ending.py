@@ -1,5 +1,6 @@
 """From a search's finalists to its result: held-out, the audit, the blind control, the report and traces."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,10 +18,13 @@ from stages.search import Finalists
 from toolkit.audit import Audit
 from toolkit.data.questions import Question
 from toolkit.held_out import Champion, Comparison, HeldOut, Standing
+from toolkit.majority import majority
+from toolkit.notes import budget_notes, cap_notes, setup_notes
 from toolkit.search_run import SearchRun
 from toolkit.spending import Meter, Spent
 from toolkit.tracking.ledger import MlflowLedger
 from toolkit.tracking.reading import Reader
+from toolkit.tracking.records import CAPPED_BY
 from toolkit.tracking.spans import trace_champion
 from toolkit.tracking.store import SUMMARY
 
@@ -29,10 +33,15 @@ from toolkit.tracking.store import SUMMARY
 class Size:
     questions: int
     videos: int
+    groups: int  # by which intervals are clustered; a video and its copies, where the data names none
 
     @classmethod
     def of(cls, questions: Sequence[Question]) -> "Size":
-        return cls(len(questions), len({question.video for question in questions}))
+        return cls(
+            len(questions),
+            len({question.video for question in questions}),
+            len({one.unit for one in questions}),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,8 @@ class EvolveResult:
     champion: Champion
     best_seed: Standing
     comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
+    majority: float | None  # the held-out score of the best constant answer; None only in some old summaries
+    majority_validation: float | None
     validation: Size
     held_out: Size
     dropped: list[Dropped]  # which the sizes leave out
@@ -64,10 +75,19 @@ class Ending:
         validation, held_out = self.run.validation, self.run.held_out
         with self._phase("held-out", "evaluating_s"):
             standings = HeldOut(self.run).score(search, finalists)
+        floors = {"majority": majority(held_out).score, "majority_validation": majority(validation).score}
+        notes = list(self._notes(search, finalists))
+        tags = {
+            "vh.notes": json.dumps(notes, ensure_ascii=False) if notes else None,
+            CAPPED_BY: search.ended_by,
+        }
+        self.run.tracker.log(self.run.search_id, metrics=floors, tags=tags)
         result = EvolveResult(
             self.run.search_id,
             len(search.evolved),
             *standings,
+            majority=floors["majority"],
+            majority_validation=floors["majority_validation"],
             validation=Size.of(validation),
             held_out=Size.of(held_out),
             dropped=list(self.run.bench.dropped),
@@ -89,6 +109,15 @@ class Ending:
         with self._phase("tracing", "tracking_s"):
             result.warnings.extend(self.run.journal.once("tracing", lambda: self._trace(finalists.champion)))
         return self._summarise(result)
+
+    def _notes(self, search: Search, finalists: Finalists) -> Iterator[str]:
+        bench = self.run.bench
+        yield from self.run.journal.noted("notes") or ()
+        yield from cap_notes(search, self.run.search_id)
+        harnesses = [finalists.champion, finalists.best_seed, *search.seeds, *search.evolved]
+        sheets = {one.name: bench.scorer.sheet(one.proposal.source, self.run.validation) for one in harnesses}
+        yield from budget_notes(sheets)
+        yield from setup_notes(bench)
 
     def _report(self) -> list[str]:
         """Returns warnings."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from analysis.intervals import video_codes
 from harness.runtime import Runtime
-from harness.spans import span_text
+from harness.spans import Span, span_text
 from harness.video.picture import Picture
 from stages.proposers.terms import Feedback
 from stages.protocols import Batch
@@ -21,7 +21,7 @@ class ValidationEvaluator:
         self._questions = {f"q{number:06}": question for number, question in enumerate(questions)}
         self._blindfolded = feedback == "blindfolded"
         self.question_ids = list(self._questions)
-        self.videos = video_codes([question.video for question in questions]).tolist()
+        self.videos = video_codes([question.unit for question in questions]).tolist()
 
     def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
         jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]
@@ -33,7 +33,7 @@ class ValidationEvaluator:
         """Frames of a validation question's clip, for multimodal feedback; none for any other id."""
         if (question := self._questions.get(question_id)) is None:
             return []
-        clip = runtime.videos.clip(question.path, question.end_s)
+        clip = runtime.videos.clip(question.path, question.end_s, question.start_s)
         return clip.pictures([clip.index_at(second) for second in seconds], max_pixels)
 
     def _feedback(self, batch: Batch, sheet: Sheet) -> Evaluation:
@@ -50,6 +50,11 @@ class ValidationEvaluator:
 
 def _trace(answer: Answer) -> Trace:
     question, prediction = answer.question, answer.outcome.prediction
-    gold = question.answer or ", ".join(map(span_text, question.spans))
-    predicted = span_text(prediction) if isinstance(prediction, tuple) else prediction
+
+    def in_clip(span: Span) -> str:
+        """In the seconds that the harness and the model saw."""
+        return span_text((span[0] - (question.start_s or 0), span[1] - (question.start_s or 0)))
+
+    gold = question.answer or ", ".join(map(in_clip, question.spans))
+    predicted = in_clip(prediction) if isinstance(prediction, tuple) else prediction
     return Trace(question.text, question.options, gold, predicted, answer.outcome.exchanges)

@@ -143,7 +143,7 @@ class HeldOut:
 
     def _compare(self, champion: _Entrant, rival: _Entrant, matched: bool) -> Comparison:
         gains = (
-            paired_gain(theirs.scores, ours.scores, [answer.question.video for answer in ours.answers])
+            paired_gain(theirs.scores, ours.scores, [answer.question.unit for answer in ours.answers])
             for ours, theirs in zip(self._sheets(champion), self._sheets(rival), strict=True)
         )
         return Comparison(self._standing(rival), matched, *gains)

@@ -34,7 +34,7 @@ def majority(questions: Sequence[Question]) -> Majority:
 
 
 def _best_option(questions: Sequence[Question]) -> tuple[float, str]:
-    """One letter, or one text wherever it stands, since shuffling the options does not balance the classes."""
+    """One letter, or one text wherever it stands: shuffling the options does not balance the classes."""
     ((letter, by_letter),) = Counter(one.answer for one in questions).most_common(1)
     ((text, by_text),) = Counter(
         fold(one.options[ord(one.answer) - ord("A")]) for one in questions

@@ -23,9 +23,10 @@ def open_search_bench(
     models: Models | None,
     *,
     own_proposer: bool = False,
+    revision: str | None = None,
 ) -> Iterator[Workbench]:
     """A workbench whose seeds, proposer, retriever and detector are in order too, or InputError."""
-    with open_workbench(config, ("validation", "held-out"), seeds, progress, models) as bench:
+    with open_workbench(config, ("validation", "held-out"), seeds, progress, models, None, revision) as bench:
         problems = [
             f"search.seeds: {seed.name}, {problem}."
             for seed in bench.harnesses

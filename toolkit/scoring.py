@@ -1,7 +1,7 @@
 """Asking harnesses each question once, and marking their answers against gold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from sys import intern
@@ -90,12 +90,18 @@ class Scorer:
         self._usages: dict[tuple[float, ...], Usage] = {}
         self._labels: dict[tuple[str, ...], tuple[str, ...]] = {}
 
-    def score(self, jobs: Sequence[tuple[str, Sequence[Question]]], *, forgive: bool = False) -> list[Sheet]:
+    def score(
+        self,
+        jobs: Sequence[tuple[str, Sequence[Question]]],
+        *,
+        forgive: bool = False,
+        on_answer: Callable[[Answer], None] = lambda _: None,
+    ) -> list[Sheet]:
         """A sheet for each source on its questions.
 
         A crash fails the harness and ends its work: of several, the first by video and id, whichever
         came in first. With `forgive`, as on held-out questions, where nothing is selected, a crash costs
-        only that answer.
+        only that answer. `on_answer` gets each answer as it comes in, and first those that were known.
         """
         for source, _ in jobs:
             if problems := violations(source):
@@ -103,7 +109,12 @@ class Scorer:
         pairs = {
             (source, question.id): (source, question) for source, questions in jobs for question in questions
         }
-        pending = [pair for (source, key), pair in pairs.items() if key not in self._answers[source]]
+        pending = []
+        for (source, key), pair in pairs.items():
+            if known := self._answers[source].get(key):
+                on_answer(known)
+            else:
+                pending.append(pair)
         pending.sort(key=lambda pair: _in_order(pair[1]))
         crashed: set[str] = set()
         alive = (pair for pair in pending if pair[0] not in self._failures and pair[0] not in crashed)
@@ -111,6 +122,7 @@ class Scorer:
             self._answers[source][answer.question.id] = answer
             if answer.error and not forgive:
                 crashed.add(source)
+            on_answer(answer)
             self._progress.answered(done, len(pending))
         self._end_at_first_crash(pair for pair in pending if pair[0] in crashed)
         return [self.sheet(source, questions, forgive=forgive) for source, questions in jobs]

@@ -1,8 +1,8 @@
 """What a command needs before it spends anything: checked data, a sandbox and a model that answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
@@ -11,9 +11,11 @@ from analysis.records import Dropped
 from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
+from harness.video.clip import Clip
 from stages.records import Proposal
+from toolkit.agreement import require_like_replicas
 from toolkit.answering import Answerer, ThreadAnswerer
-from toolkit.data.dataset import Dataset, load_dataset, read_questions, suited
+from toolkit.data.dataset import Dataset, load_dataset, read_questions, suited, video_problems
 from toolkit.data.questions import Question, Split
 from toolkit.harnesses import find_harness
 from toolkit.progress import Progress
@@ -35,6 +37,19 @@ class Workbench:
     scorer: Scorer
     progress: Progress
     dropped: Sequence[Dropped] = ()  # the questions that `dataset` has lost, since none can be asked them
+    broken: Mapping[str, str] = field(default_factory=dict)  # by id, why others were left out of it
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return getattr(self.runtime.services.executor.executor, "gives_probabilities", True)
+
+    @property
+    def served_model(self) -> str | None:
+        """The name that a server gives its model in its replies."""
+        return getattr(self.runtime.services.executor.executor, "served_model", None)
+
+    def clip(self, question: Question) -> Clip:
+        return self.runtime.videos.clip(question.path, question.end_s, question.start_s)
 
 
 @contextmanager
@@ -45,10 +60,15 @@ def open_workbench(
     progress: Progress,
     models: Models | None,
     rows: tuple[Sequence[Question], Sequence[str]] | None = None,
+    revision: str | None = None,
+    *,
+    lenient: bool = False,
 ) -> Iterator[Workbench]:
     """Raises InputError, with the problems of the harnesses, the data and an endpoint together.
 
-    `rows` stands in for the config's data: questions, and the problems of rows that gave none.
+    `rows` stands in for the config's data: questions, and the problems of rows that gave none. `revision`
+    names an endpoint's weights where the config does not, so that a later process finds their replies.
+    With `lenient`, questions on broken videos are left out, unless that leaves none.
     """
     progress.doing("checking the data and the model")
     problems: list[str] = []
@@ -63,11 +83,15 @@ def open_workbench(
     rows = rows or attempt(lambda: read_questions(config))
     config = suited(config, rows[0]) if rows else config
     found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]
-    cluster = _cluster(config, models)
+    named = _with_revision(config, revision)
+    cluster = _cluster(named, models)
     with ExitStack() as stack:
         runtime = stack.enter_context(
-            Runtime(config, config.search.max_frames, cluster.stand_ins if cluster else models)
+            Runtime(named, config.search.max_frames, cluster.stand_ins if cluster else models)
         )
+        broken = video_problems(rows[0], runtime.videos) if rows and lenient else {}
+        if rows and 0 < len(broken) < len(rows[0]):
+            rows = [question for question in rows[0] if question.id not in broken], rows[1]
         dataset = rows and attempt(lambda: load_dataset(*rows, runtime.videos, needed))
         # A local model takes long to load, and bad rows should not wait for it.
         if not cluster and (not problems or config.executor.backend == "openai"):
@@ -79,8 +103,16 @@ def open_workbench(
         if cluster:
             progress.doing("checking the workers and their model")
             cluster.start({question.path for question in dataset.questions})
+        else:
+            require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
         scorer = Scorer(answerer, progress, keep_exchanges=config.search.feedback_level != "blindfolded")
-        yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer, progress)
+        yield Workbench(config, dataset, list(filter(None, found)), runtime, scorer, progress, (), broken)
+
+
+def _with_revision(config: Config, revision: str | None) -> Config:
+    if config.executor.backend != "openai" or config.executor.revision:
+        return config
+    return config.model_copy(update={"executor": config.executor.model_copy(update={"revision": revision})})
 
 
 def _cluster(config: Config, models: Models | None) -> "ClusterAnswerer | None":

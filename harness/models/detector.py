@@ -65,6 +65,10 @@ class LocalDetector(ABC):
     def check(self) -> None:
         on_model_thread(lambda: self._parts)
 
+    @property
+    def weights_identity(self) -> str:
+        return self._weights.identity
+
     @cached_property
     def _weights(self) -> Weights:
         return Weights.find("detector.model", self._settings.model_name)

@@ -54,6 +54,10 @@ class CaptionRetriever:
             self._weights.identity, self._executor.executor.identity, _CAPTION_PROMPT, self._tokens
         )
 
+    @property
+    def weights_identity(self) -> str:
+        return self._weights.identity
+
     def check(self) -> None:
         on_model_thread(lambda: self._encoder)
 

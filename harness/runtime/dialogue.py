@@ -1,5 +1,6 @@
 """One question's calls to the executor, within the budgets for calls and frames."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -32,11 +33,12 @@ class Dialogue:
         self._usage = usage
         self._views: list[tuple[str, Picture]] = []
         self.exchanges: list[Exchange] = []
+        self.held_back: Counter[tuple[str, str]] = Counter()  # calls, by a budget and what it did to them
         self.blind = self.keep_pictures = False
 
     def keep(self, picture: Picture, *frames: int) -> int:
         """The number of a new view, which shows these frames."""
-        self._views.append((self._label(*frames), picture))
+        self._views.append((time_label(self._clip, *frames), picture))
         return len(self._views) - 1
 
     def call(
@@ -48,11 +50,14 @@ class Dialogue:
         role: str | None,
     ) -> Reply | None:
         """None if the budget is spent. Frames beyond what is left of it are thinned out."""
-        usage, room = self._usage, self._limits.call_frames
-        if self._max_frames is not None:
-            room = min(room, self._max_frames - int(usage.frames))
+        usage, room, budget = self._usage, self._limits.call_frames, "harness.call_frames"
+        if self._max_frames is not None and (left := self._max_frames - int(usage.frames)) < room:
+            room, budget = left, "search.max_frames"
         if usage.calls >= self._limits.calls or (frames and room == 0):
+            self.held_back["harness.calls" if usage.calls >= self._limits.calls else budget, "emptied"] += 1
             return None
+        if len(frames) > room:
+            self.held_back[budget, "thinned out"] += 1
         shown = self._show([] if self.blind else thin(frames, room), max_pixels or self._limits.max_pixels)
         usage.frames += len(shown)
         usage.calls += 1
@@ -70,12 +75,15 @@ class Dialogue:
             raise BadCallError("a View must come from ctx")
         decoded = iter(self._clip.pictures([frame for frame in frames if isinstance(frame, int)], max_pixels))
         return tuple(
-            self._views[frame.number] if isinstance(frame, View) else (self._label(frame), next(decoded))
+            self._views[frame.number]
+            if isinstance(frame, View)
+            else (time_label(self._clip, frame), next(decoded))
             for frame in frames
         )
 
-    def _label(self, *frames: int) -> str:
-        return "<" + ", ".join(f"{self._clip.time_of(frame):.1f}" for frame in frames) + " seconds>"
+
+def time_label(clip: Clip, *frames: int) -> str:
+    return "<" + ", ".join(f"{clip.time_of(frame):.1f}" for frame in frames) + " seconds>"
 
 
 def thin(items: Sequence[T], count: int) -> list[T]:

@@ -42,6 +42,8 @@ class Outcome:
     probabilities: dict[str, float] = field(default_factory=dict)
     exchanges: Sequence[Exchange] = ()
     unreadable: bool = False  # the model's last answer was, even if the harness then gave one of its own
+    cut_off: bool = False  # that reply ran into its limit of tokens before it gave any answer
+    held_back: tuple[tuple[str, str, int], ...] = ()  # a budget, what it did to calls, and to how many
 
 
 class Runtime:
@@ -82,7 +84,7 @@ class Runtime:
             return self._run(source, task)
 
     def _run(self, source: str, task: Task) -> Outcome:
-        clip = MemoClip(self.videos.clip(task.video, task.end_s), self._memo)
+        clip = MemoClip(self.videos.clip(task.video, task.end_s, task.start_s), self._memo)
         limits, kind = self.settings.harness, kind_of(task.options, task.is_open)
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options, kind)
         session.dialogue.blind, session.dialogue.keep_pictures = task.blind, task.keep_pictures
@@ -91,16 +93,18 @@ class Runtime:
         except RequestRefusedError as error:
             raise RefusalError(error.kind, str(error)) from None
         prediction = read_answer(answer, task.options, clip.duration_s, kind)
-        known = session.probabilities
-        agrees = max(known, key=known.__getitem__, default=None) == prediction
+        if isinstance(prediction, tuple) and task.start_s:  # gold spans count in the whole video
+            prediction = (round(prediction[0] + task.start_s, 6), round(prediction[1] + task.start_s, 6))
         empty = not answer.strip() and not session.unreadable
         return Outcome(
             prediction,
             session.usage,
             empty,
-            known if agrees else {},
+            session.probabilities if session.chosen == prediction else {},
             session.dialogue.exchanges,
             session.unreadable,
+            session.cut_off and session.unreadable and not (task.is_open and prediction),
+            tuple((*key, count) for key, count in session.dialogue.held_back.items()),
         )
 
     def __enter__(self) -> Self:

@@ -66,7 +66,7 @@ def replay(rounds, overrides, models=None):
             return bench.scorer.sheet(candidate.proposal.source, questions)
 
         settings, tracker = bench.config.search, Tracker(create=True)
-        run_id = start_top_run(tracker, "replay", "search", bench.config, bench.dataset)
+        run_id = start_top_run(tracker, "replay", "search", bench)
         meter = Meter(bench.scorer.tally, time.monotonic())
         ledger = MlflowLedger(tracker, Journal("replay"), run_id, sheet_of, lambda _: 0, meter, Progress())
         evaluator = ValidationEvaluator(bench.scorer, questions, settings.feedback_level)

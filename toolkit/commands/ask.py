@@ -11,6 +11,7 @@ from toolkit.data.questions import Question
 from toolkit.deployed_settings import settings_for
 from toolkit.deployment import Prediction, answer_questions
 from toolkit.progress import Progress
+from toolkit.workbench import open_workbench
 
 
 def ask(
@@ -42,4 +43,5 @@ def ask(
     settings = settings_for(str(harness), config, overrides)
     is_open = settings.data.open and not choices
     asked = Question("1", "ask", str(video), path, question.strip(), choices, "", "held-out", is_open=is_open)
-    return answer_questions(str(harness), settings, ([asked], []), progress or Progress(), models)[0]
+    with open_workbench(settings, (), [str(harness)], progress or Progress(), models, ([asked], ())) as bench:
+        return Prediction.of(answer_questions(bench).answers[0])

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -11,16 +11,22 @@ from harness.errors import ToolkitError
 from harness.runtime.dry import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
+from toolkit.agreement import Repeats, measure_repeats, spread
 from toolkit.askable import score_askable
 from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Question
 from toolkit.ending import Size
+from toolkit.majority import Majority, majority
+from toolkit.notes import setup_notes
 from toolkit.preflight import answers_left, open_search_bench
 from toolkit.progress import Progress
+from toolkit.readable import require_answers
 from toolkit.scoring import Sheet
 from toolkit.workbench import Workbench
 
 _LOCAL_TRIAL, _ENDPOINT_TRIAL = 8, 64  # the most questions to try
+_REPEATED = 192  # calls; a server that changes 3% of its answers then shows it 997 times in 1,000
+_IMBALANCE_PP = 15  # over what guessing scores
 _DEFAULT_SEEDS = 6
 _UNSURE = 0.4  # so that a seed takes every path that it has
 _DIFFERING = 0.11  # the share of questions on which two harnesses are taken to differ
@@ -32,12 +38,18 @@ class CheckResult:
     held_out: Size
     confined: bool  # whether the operating system confines harness code
     unreadable_share: float  # of the trial's answers
+    majority: float  # the score of the best constant answer, on all the questions
+    majority_answer: str
+    repeats: Repeats | None  # None on a cluster, whose models only the workers reach
+    changed_share: float | None  # of the calls that were repeated
+    noise_floor: float | None  # in points: the standard error that this gives a gain on validation
     calls: int
     tokens: int | None  # None if the executor does not count them
     hours: tuple[float, float]
     detectable_gain: float  # in points, on validation
     detectable_gain_held_out: float
     basis: list[str]  # what the estimates rest on
+    warnings: list[str]
 
 
 def check(
@@ -49,7 +61,7 @@ def check(
 ) -> CheckResult:
     """Try the data, the videos, the models, the proposer and the sandbox, and estimate a search.
 
-    It asks up to 64 validation questions twice, and tracks nothing. Raises InputError as `evolve` would.
+    It makes about 400 calls to a server, and tracks nothing. Raises InputError as `evolve` would.
     """
     settings, progress = load_config(config or fallback_config(), overrides), progress or Progress()
     with open_search_bench(settings, settings.search.seeds or (), progress, models) as bench:
@@ -60,8 +72,9 @@ def check(
 def _estimate(bench: Workbench) -> CheckResult:
     executor, limits, search = bench.config.executor, bench.config.harness, bench.config.search
     validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
-    most = min(executor.concurrency, _ENDPOINT_TRIAL if executor.backend == "openai" else _LOCAL_TRIAL)
-    sample = validation[:: max(1, len(validation) // most)][:most]
+    is_served = executor.backend == "openai"
+    most = _ENDPOINT_TRIAL if is_served else _LOCAL_TRIAL
+    sample = spread(validation, min(executor.concurrency, most))
     before = bench.scorer.tally()
     (cold_s, sheet), (warm_s, _) = _trial(bench, sample), _trial(bench, sample)
     spent = bench.scorer.tally() - before
@@ -85,19 +98,42 @@ def _estimate(bench: Workbench) -> CheckResult:
         f"differ on {_DIFFERING:.0%} of the questions, or as many as the gain takes, and these are "
         "independent. Questions that share a video detect less.",
     ]
+    repeats = None
+    if not bench.config.cluster.address:
+        bench.progress.doing("repeating some calls")
+        repeats = measure_repeats(bench.runtime, spread(validation, most), _REPEATED if is_served else most)
+    changed_share = repeats.changed / repeats.calls if repeats and repeats.calls else None
+    floor = majority(bench.dataset.questions)
     gains = [_smallest_gain(len(side)) for side in (validation, held_out)]
     return CheckResult(
         validation=Size.of(validation),
         held_out=Size.of(held_out),
         confined=bench.runtime.confined,
         unreadable_share=sheet.unreadable_share,
+        majority=floor.score,
+        majority_answer=floor.answer,
+        repeats=repeats,
+        changed_share=changed_share,
+        noise_floor=None
+        if changed_share is None
+        else verdict_noise(changed_share * len(validation), len(validation)),
         calls=round(answers * calls),
         tokens=round(trials * trial_tokens) or None,
         hours=(trials * min(cold_s, warm_s) / 3600, trials * max(cold_s, warm_s) / 3600),
         detectable_gain=gains[0],
         detectable_gain_held_out=gains[1],
         basis=basis,
+        warnings=[*_imbalance(bench, floor), *setup_notes(bench)],
     )
+
+
+def _imbalance(bench: Workbench, floor: Majority) -> Iterator[str]:
+    chance = fmean(100 / len(one.options) if one.options else 0 for one in bench.dataset.questions)
+    if floor.score > chance + _IMBALANCE_PP:
+        yield (
+            f"The answers are imbalanced: always answering {floor.answer} scores {floor.score:.1f}%. "
+            "A harness can gain by leaning towards that answer, without seeing any more."
+        )
 
 
 def _smallest_gain(n_questions: int) -> float:
@@ -111,7 +147,10 @@ def _trial(bench: Workbench, sample: Sequence[Question]) -> tuple[float, Sheet]:
     mark = uuid.uuid4().hex[:6]
     marked = [replace(one, id=f"{one.id} {mark}", text=f"{one.text} ({mark})") for one in sample]
     started = time.monotonic()
-    sheet, _ = score_askable(bench, seed_source("uniform", bench.config.harness.frames), marked)
+    sheet, _ = score_askable(bench, source := seed_source("uniform", bench.config.harness.frames), marked)
     if sheet.failure:
         raise ToolkitError(f"The seed uniform failed: {sheet.failure}")
-    return time.monotonic() - started, sheet
+    seconds = time.monotonic() - started
+    if not bench.harnesses:  # the user's own seeds may ask in a way that this model can answer
+        require_answers(bench, source, sheet.answers)
+    return seconds, sheet

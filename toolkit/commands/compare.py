@@ -9,12 +9,14 @@ from analysis.lineage import diff
 from analysis.verdicts import Flips, PairedGain, flips, hits, paired_gain
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.commands.evaluate import evaluate
-from toolkit.config import ConfigSource, Overrides
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.evaluation import evaluate_harness, open_evaluation
 from toolkit.harnesses import RUN_ID, harness_run
 from toolkit.progress import Progress
-from toolkit.tracking.records import tracked_config
+from toolkit.tracking.records import MODEL, tracked_config
+from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
+from toolkit.unfinished import Unfinished
 
 _TABLES = {"held-out": (HELD_OUT, AUDIT), "validation": (COMPLETED, TRACES)}  # the fuller first
 
@@ -23,6 +25,7 @@ _TABLES = {"held-out": (HELD_OUT, AUDIT), "validation": (COMPLETED, TRACES)}  # 
 class Side:
     name: str
     run_id: str
+    model: str  # as its server named it, or else as the config did
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class SplitComparison:
     questions: int  # those that both answered
     a_score: float
     b_score: float
+    majority: float | None  # the score of the best constant answer; None where only `data.scorer` can tell
     a_frames: float
     b_frames: float
     gain: PairedGain  # of B over A
@@ -76,14 +80,14 @@ def compare(
     tracked = [] if config or overrides else [name for name in names if RUN_ID.fullmatch(name)]
     if config is None and (run_id := next(filter(RUN_ID.fullmatch, names), None)):
         config = tracked_config(Tracker(create=False), run_id)
-    run_ids = [
-        name
-        if name in tracked
-        else evaluate(
-            name, config, overrides, split=split or "validation", progress=progress, models=models
-        ).run_id
-        for name in names
-    ]
+    scored = {}
+    if new := [name for name in names if name not in tracked]:
+        settings, side = load_config(config or fallback_config(), overrides), split or "validation"
+        work = Unfinished(settings, "compare", *names, settings.data.path, side)
+        with open_evaluation(settings, new, side, work, progress or Progress(), models) as (bench, tracker):
+            for name, harness in zip(new, bench.harnesses, strict=True):
+                scored[name] = evaluate_harness(bench, tracker, harness, side).run_id
+    run_ids = [scored.get(name, name) for name in names]
     tracker = Tracker(create=False)
     runs = [harness_run(tracker, run_id) for run_id in run_ids]
     for run in runs:
@@ -95,14 +99,25 @@ def compare(
             "The two were scored on different data or splits. Add --config to score both on the same."
         )
     holder = next((top.info.run_id for top in tops if QUESTIONS in tracker.listing(top.info.run_id)), None)
-    texts = dict(zip(*tracker.columns(holder, QUESTIONS, "id", "question"), strict=True)) if holder else {}
+    questions = {row["id"]: row for row in with_units(tracker.table(holder, QUESTIONS))} if holder else {}
+    own_scorer = "data.scorer" in tops[0].data.params
     wanted = [side for side in _TABLES if split in (None, "all", side)]
-    found = [_compare(side, texts, *(_answers(tracker, run, side) for run in runs)) for side in wanted]
+    found = [
+        _compare(side, questions, own_scorer, *(_answers(tracker, run, side) for run in runs))
+        for side in wanted
+    ]
     if not (splits := [one for one in found if one]):
         raise InputError(
             f"The two have answered no {' or '.join(wanted)} question in common. Add --config to score both."
         )
-    sides = [Side(run.info.run_name.removeprefix("evaluate "), run.info.run_id) for run in runs]
+    sides = [
+        Side(
+            run.info.run_name.removeprefix("evaluate "),
+            run.info.run_id,
+            top.data.tags.get(MODEL, top.data.params["executor.model"]),
+        )
+        for run, top in zip(runs, tops, strict=True)
+    ]
     old, new = (tracker.text(side.run_id, SOURCE) for side in sides)
     return CompareResult(sides[0], sides[1], splits, diff(old, new, sides[0].name, sides[1].name))
 
@@ -114,20 +129,23 @@ def _answers(tracker: Tracker, run: Any, split: str) -> dict[str, Row]:
 
 
 def _compare(
-    split: str, texts: dict[str, str], a: dict[str, Row], b: dict[str, Row]
+    split: str, questions: dict[str, Row], own_scorer: bool, a: dict[str, Row], b: dict[str, Row]
 ) -> SplitComparison | None:
     if not (ids := [key for key in a if key in b]):
         return None
     before, after = ([rows[key]["score"] for key in ids] for rows in (a, b))
+    side = side_of([questions[key] for key in ids], None, own_scorer=own_scorer) if questions else None
+    units = side.units.tolist() if side else [a[key]["video"] for key in ids]
     return SplitComparison(
         split=split,
         questions=len(ids),
         a_score=100 * fmean(before),
         b_score=100 * fmean(after),
+        majority=side.majority if side else None,
         a_frames=fmean(a[key]["frames"] for key in ids),
         b_frames=fmean(b[key]["frames"] for key in ids),
-        gain=paired_gain(before, after, [a[key]["video"] for key in ids]),
-        flips=flips(before, after),
+        gain=paired_gain(before, after, units),
+        flips=flips(before, after, units),
         flipped=[
             Flipped(
                 key,
@@ -135,7 +153,7 @@ def _compare(
                 bool(change > 0),
                 a[key]["prediction"],
                 b[key]["prediction"],
-                texts.get(key),
+                questions.get(key, {}).get("question"),
             )
             for key, change in zip(ids, hits(after) - hits(before), strict=True)
             if change

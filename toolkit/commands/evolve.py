@@ -1,10 +1,11 @@
 """`evolve`: a whole search, then held-out scoring, the audit and the report."""
 
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from harness.runtime.dry import ClipShape
 from harness.runtime.services import Models
 from stages.loop import Search
 from stages.proposers.factory import open_proposer
@@ -19,14 +20,17 @@ from toolkit.ending import Ending, EvolveResult
 from toolkit.feedback import ValidationEvaluator
 from toolkit.preflight import answers_left
 from toolkit.progress import Progress
+from toolkit.readable import require_a_readable_seed
+from toolkit.resume.basis import raised_caps, resumed_config
 from toolkit.resume.finished import finished_result
 from toolkit.resume.proposals import KeptProposals
-from toolkit.resume.sitting import Opener, Sitting
+from toolkit.resume.sitting import Opener, Sitting, newest_heir
 from toolkit.scoring import Sheet
 from toolkit.search_run import SearchRun
 from toolkit.spending import Meter
-from toolkit.tracking.journal import Journal
+from toolkit.tracking.journal import Journal, PlanChangedError
 from toolkit.tracking.ledger import MlflowLedger
+from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import Tracker
 from toolkit.workbench import Workbench
 
@@ -44,20 +48,30 @@ def evolve(
 
     `config` is a preset's name or a YAML file, by default the quickstart; `overrides` is like
     {"search.seed": 1}. `proposer` and `models` take the place of those that the config names. `resume`
-    is the run id of a search to go on with, under its own settings. Raises InputError, before anything
-    is spent or tracked, for bad input, and ToolkitError for other failures.
+    is the run id of a search to go on with, under its own settings or a higher cap. Raises InputError,
+    before anything is spent or tracked, for bad input, and ToolkitError for other failures.
     """
     started = time.monotonic()
     opener = Opener(progress or Progress(), models, proposer)
+
+    def run(opened: AbstractContextManager[Sitting]) -> EvolveResult:
+        with opened as sitting:
+            return _search(sitting, proposer, opener.progress, started)
+
     if resume is None:
-        opened = opener.begin(load_config(fallback_config() if config is None else config, overrides))
-    else:
-        search = (tracker := Tracker(create=False)).search(resume)
+        return run(opener.begin(load_config(fallback_config() if config is None else config, overrides)))
+    tracker = Tracker(create=False)
+    named = tracker.search(resume)
+    for search in (named, newest_heir(tracker, named)):
         if search.info.status == "FINISHED":
-            return finished_result(tracker, search, config, overrides)
-        opened = opener.take_up(search, config, overrides)
-    with opened as sitting:
-        return _search(sitting, proposer, opener.progress, started)
+            own = tracked_config(tracker, search.info.run_id)
+            if not raised_caps(own, settings := resumed_config(own, config, overrides)):
+                return finished_result(tracker, search, settings)
+    try:
+        return run(opener.take_up(search, config, overrides))
+    except PlanChangedError as error:
+        why = f"which this release or your own code takes another way ({error})"
+        return run(opener.take_up(search, config, overrides, why))
 
 
 def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started: float) -> EvolveResult:
@@ -67,6 +81,7 @@ def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started:
     journal.spent = meter.totals
     with meter.timing("evaluating_s"):
         bench = drop_unaskable(bench, "validation", tracker, run_id)
+        require_a_readable_seed(bench)
     evaluator = ValidationEvaluator(
         meter.timed(bench.scorer, "evaluating_s"), bench.dataset.side("validation"), rules.feedback_level
     )
@@ -80,7 +95,9 @@ def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started:
             meter.timed(ledger, "tracking_s"),
             rules,
             tokens=lambda: ledger.tokens,
-            seconds=partial(_clock, journal, meter) if rules.hours else time.monotonic,
+            seconds=partial(_clock, journal, meter)
+            if rules.hours or journal.has("clock")
+            else time.monotonic,
         )
         seeds = bench.harnesses or default_seeds(terms)
         ledger.close_phase("set-up")
@@ -93,7 +110,10 @@ def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started:
 
 def _clock(journal: Journal, meter: Meter) -> float:
     """It stands still while the search is stopped, and a replay reads what was read before."""
-    return journal.once("clock", lambda: meter.totals()["seconds"])
+    reading = journal.once("clock", lambda: meter.totals()["seconds"] - (journal.noted("clock_lag_s") or 0))
+    if journal.inheriting:  # the rest of the earlier search, such as its held-out, does not count
+        journal.note("clock_lag_s", meter.totals()["seconds"] - reading)
+    return reading
 
 
 def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:
@@ -110,6 +130,8 @@ def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
     config, search = bench.config, bench.config.search
     viewer = partial(evaluator.view, bench.runtime, config.harness.max_pixels)
     unavailable = ["perceive"] if config.detector.backend == "none" else []
+    clips = sorted(map(bench.clip, bench.dataset.side("validation")), key=lambda clip: clip.duration_s)
+    median = clips[len(clips) // 2]
     return Terms(
         limits=config.harness,
         max_frames=search.max_frames,
@@ -119,4 +141,6 @@ def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
         viewer=viewer if search.feedback_level == "multimodal" else None,
         seed=search.seed,
         own_scorer=config.data.scorer is not None,
+        probabilities=bench.gives_probabilities,
+        clip=ClipShape(median.duration_s, median.n_frames / median.duration_s),
     )

@@ -1,5 +1,6 @@
 """What a search rests on, and how a resumed one differs from it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.video.file import stamp_of
 from stages.records import Proposal
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.dataset import Dataset
+from toolkit.data.questions import Question
 from toolkit.settings import Config
 from toolkit.tracking.moved import rebased
 from toolkit.workbench import Workbench
@@ -29,10 +31,12 @@ _FREE = {
     "search": "race_storage",
 }
 _FREE_SECTIONS = ("cache", "cluster")
+_CAPS = ("total_frames", "proposer_tokens", "hours", "candidates")  # which may be raised
 _ROLES = ("executor", "retriever", "detector")
 _ROW = attrgetter(
     "video", "text", "options", "answer", "spans", "end_s", "split", "category", "group", "facets"
 )
+_READER = 2
 _NAMED = 3  # of the questions or videos that differ
 _FIX = "Put that back to resume it, or leave out --resume to start a new search."
 
@@ -48,7 +52,7 @@ class Place(BaseModel):
         return cls(folder=Path.cwd(), settings=config.model_dump(mode="json"))
 
     def here(self) -> Config:
-        return Config.model_validate(rebased(self.settings, self.folder, Path.cwd()))
+        return Config.from_record(rebased(self.settings, self.folder, Path.cwd()))
 
     def changes_in(self, config: Config) -> Tree:
         before, now = (one.model_dump(mode="json") for one in (self.here(), config))
@@ -62,8 +66,19 @@ def resumed_config(own: Config, source: ConfigSource | None, overrides: Override
     given = load_config(source).model_dump(mode="json", exclude_unset=True) if source else {}
     layer = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
     now = load_config(load_config(before, layer), overrides)
-    refuse(list(_changed_settings(before.model_dump(mode="json"), now.model_dump(mode="json"))))
+    unraised = now.model_dump(mode="json")
+    unraised["search"] |= {cap: getattr(before.search, cap) for cap in raised_caps(before, now)}
+    refuse(list(_changed_settings(before.model_dump(mode="json"), unraised)))
     return now
+
+
+def raised_caps(before: Config, now: Config) -> list[str]:
+    """The keys of `search` that are higher now, or unset."""
+    return [
+        cap
+        for cap in _CAPS
+        if (getattr(now.search, cap) or math.inf) > (getattr(before.search, cap) or math.inf)
+    ]
 
 
 class Data(BaseModel):
@@ -72,17 +87,26 @@ class Data(BaseModel):
     fingerprint: str
     questions: dict[str, str]  # by id, in the table's order
     videos: dict[str, str]  # by name
+    reader: int = 1  # raised by a release that reads a table, or draws its split, in another way
 
     @classmethod
     def of(cls, dataset: Dataset, library: VideoLibrary) -> Self:
         paths = {question.video: question.path for question in dataset.questions}
         return cls(
             fingerprint=dataset.fingerprint,
-            questions={question.id: content_key(_ROW(question))[:16] for question in dataset.questions},
+            questions={question.id: _row_digest(question) for question in dataset.questions},
             videos={name: library.open(path).digest[:16] for name, path in paths.items()},
+            reader=_READER,
         )
 
+    def is_read_anew(self, now: "Data") -> bool:
+        """Whether only the rows' contents differ, as this release can be the cause of."""
+        is_same_table = list(self.questions) == list(now.questions) and self.videos == now.videos
+        return self.reader < now.reader and is_same_table and self.questions != now.questions
+
     def differences(self, now: "Data", *, any_scorer: bool = False) -> list[str]:
+        if self.is_read_anew(now):
+            return []
         kinds = {
             "Questions that are gone": [key for key in self.questions if key not in now.questions],
             "New questions": [key for key in now.questions if key not in self.questions],
@@ -107,7 +131,7 @@ class Basis(BaseModel):
 
 
 def models_of(bench: Workbench, given: Models | None, proposer: object) -> dict[str, str]:
-    """What is known of the models beyond their settings. An endpoint says nothing of its weights."""
+    """What is known of the models beyond their settings."""
     config = bench.config
     known = {"The proposer": "your own object" if proposer else "the one in the config"}
     for role in _ROLES:
@@ -116,13 +140,20 @@ def models_of(bench: Workbench, given: Models | None, proposer: object) -> dict[
         is_served = role == "executor" and config.executor.backend == "openai"
         if own:
             known[f"The identity of the {role}"] = str(getattr(own, "identity", None))
-        elif is_served or config.cluster.address:
+        elif is_served:
+            if bench.served_model:
+                known["The model that the server names"] = bench.served_model
+        elif config.cluster.address:
             continue
         elif name and (path := Path(name).expanduser()).exists():
             known[f"The digest of the {role}'s files"] = _sampled(path)
         elif role == "executor":
             identity = bench.runtime.services.executor.executor.identity
             known["The digest of the executor's commit and precision"] = identity[:16]
+        elif identity := getattr(getattr(bench.runtime.services, role), "weights_identity", None):
+            known[f"The digest of the {role}'s commit"] = identity[:16]
+    if folder := config.proposer.templates:
+        known["The digest of proposer.templates"] = _sampled(folder)
     return known
 
 
@@ -133,6 +164,10 @@ def changed_models(before: Mapping[str, str], now: Mapping[str, str]) -> list[st
 def refuse(differences: Sequence[str]) -> None:
     if differences:
         raise InputError("\n- ".join(["This is not what the search began with:", *differences]) + f"\n{_FIX}")
+
+
+def _row_digest(question: Question) -> str:
+    return content_key(_ROW(question), *filter(None, [question.start_s]))[:16]
 
 
 def _changed_settings(before: Tree, now: Tree) -> Iterator[str]:

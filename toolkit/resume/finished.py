@@ -8,34 +8,43 @@ from pydantic import TypeAdapter, ValidationError
 from harness.cache import Caches
 from harness.errors import InputError, ToolkitError
 from harness.video.clip import VideoLibrary
-from toolkit.config import ConfigSource, Overrides
 from toolkit.data.dataset import load_dataset, read_questions
 from toolkit.ending import EvolveResult
-from toolkit.resume.basis import Basis, Data, refuse, resumed_config
+from toolkit.resume.basis import Basis, Data, refuse
 from toolkit.settings import Config
 from toolkit.tracking.journal import Journal
-from toolkit.tracking.records import tracked_config
+from toolkit.tracking.reading import Reader
+from toolkit.tracking.records import CAPPED_BY
 from toolkit.tracking.store import BASIS, SUMMARY, Tracker
 
 
-def finished_result(
-    tracker: Tracker, search: Any, source: ConfigSource | None, overrides: Overrides
-) -> EvolveResult:
-    """Raises InputError if the settings given, or the data where it can still be read, are not its own."""
-    run_id = search.info.run_id
-    config = resumed_config(tracked_config(tracker, run_id), source, overrides)
-    if name := search.data.tags.get("vh.journal"):
-        Journal.delete(name)  # if it was killed at the last moment
+def finished_result(tracker: Tracker, search: Any, config: Config) -> EvolveResult:
+    """Raises InputError if the data, where it can still be read, is not its own."""
+    run_id, tags = search.info.run_id, search.data.tags
+    if name := tags.get("vh.journal"):
+        if CAPPED_BY not in tags:
+            Journal.delete(name)  # if it was killed at the last moment
         if data := _data(config):
             refuse(Basis.model_validate(tracker.read_json(run_id, BASIS)).data.differences(data))
-    summary = {"dropped": [], **tracker.read_json(run_id, SUMMARY)}  # earlier releases dropped none
+    summary = tracker.read_json(run_id, SUMMARY)
     try:
-        return TypeAdapter(EvolveResult).validate_python(summary)
+        return TypeAdapter(EvolveResult).validate_python(_completed(tracker, run_id, summary))
     except ValidationError:
         raise InputError(
             f"Search {run_id} has finished, and its summary is of an earlier release. "
             f"`vh-toolkit analyze --run-id {run_id}` gives its result."
         ) from None
+
+
+def _completed(tracker: Tracker, run_id: str, summary: dict[str, Any]) -> dict[str, Any]:
+    """With the keys that summaries did not always have."""
+    if "majority" in summary:
+        return summary
+    record = Reader(tracker).search(run_id)
+    sides = {"validation": record.validation, "held_out": record.held_out}
+    sizes = {name: {**summary.get(name, {}), "groups": len(set(side.units))} for name, side in sides.items()}
+    floors = {"majority": record.held_out.majority, "majority_validation": record.validation.majority}
+    return {"dropped": [], **summary, **sizes, **floors}
 
 
 def _data(config: Config) -> Data | None:

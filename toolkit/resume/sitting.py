@@ -1,9 +1,10 @@
 """Beginning a search so that it can be resumed, and taking one up again."""
 
+import logging
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -16,14 +17,35 @@ from toolkit.config import ConfigSource, Overrides
 from toolkit.preflight import open_search_bench
 from toolkit.progress import Progress
 from toolkit.resume.answers import keep_answers
-from toolkit.resume.basis import Basis, Data, Place, changed_models, models_of, refuse, resumed_config
+from toolkit.resume.basis import (
+    Basis,
+    Data,
+    Place,
+    changed_models,
+    models_of,
+    raised_caps,
+    refuse,
+    resumed_config,
+)
 from toolkit.settings import Config
 from toolkit.tracking.databases import race_storage
 from toolkit.tracking.journal import JOURNALS, DivergedError, Journal
-from toolkit.tracking.records import log_config, log_questions, top_tags
+from toolkit.tracking.records import (
+    CAPPED_BY,
+    CONTINUES,
+    REVISION,
+    log_config,
+    log_questions,
+    top_tags,
+    tracked_config,
+)
 from toolkit.tracking.resuming import ResumingTracker
 from toolkit.tracking.store import BASIS, CHANGED, Tracker
 from toolkit.workbench import Workbench
+
+_SEEN = "Held-out has been seen before, so keep this result whether or not it is the better one."
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,34 +67,25 @@ class Opener:
 
     @contextmanager
     def begin(self, config: Config) -> Iterator[Sitting]:
-        name, rules = uuid.uuid4().hex, config.search
-        with self._bench(config, rules.seeds or (), name, self.progress) as bench:
-            storage, tracker = race_storage(rules.race_storage), Tracker(create=True)
-            basis = Basis(
-                place=Place.of(bench.config),
-                data=Data.of(bench.dataset, bench.runtime.videos),
-                models=models_of(bench, self.models, self.proposer),
-                seeds=bench.harnesses,
-            )
-            with closing(Journal(name)) as journal:
-                # Before there is a run, so that every run can be resumed.
-                journal.note("basis", basis.model_dump(mode="json"))
-                title = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
-                run_id = tracker.start(title, top_tags("search", bench.dataset) | {"vh.journal": name})
-                sitting = Sitting(bench, journal, tracker, run_id, storage)
-                with self._advising(run_id), self._working(sitting, basis, basis.data):
-                    yield sitting
+        name = uuid.uuid4().hex
+        with self._bench(config, config.search.seeds or (), name, self.progress) as bench:
+            stores = race_storage(config.search.race_storage), Tracker(create=True)
+            with closing(Journal(name)) as journal, self._new_search(bench, journal, *stores) as sitting:
+                yield sitting
 
     @contextmanager
-    def take_up(self, search: Any, source: ConfigSource | None, overrides: Overrides) -> Iterator[Sitting]:
+    def take_up(
+        self, search: Any, source: ConfigSource | None, overrides: Overrides, why_anew: str | None = None
+    ) -> Iterator[Sitting]:
+        """The search itself or, if it cannot go the same way again, a new one that has all it paid for."""
         run_id = search.info.run_id
         with closing(_journal_of(search)) as journal, self._advising(run_id), ExitStack() as stack:
             basis = Basis.model_validate(journal.noted("basis"))
             place = Place.model_validate(journal.noted("place") or basis.place)
             config = resumed_config(place.here(), source, overrides)
             self.progress.resumed((journal.noted("spent") or {}).get("seconds", 0))
-            progress = cast(Progress, _Unhurried(self.progress, journal))
-            bench = stack.enter_context(self._bench(config, (), journal.name, progress))
+            revision, progress = journal.noted("revision") or journal.name, _Unhurried(self.progress, journal)
+            bench = stack.enter_context(self._bench(config, (), revision, cast(Progress, progress)))
             stack.callback(journal.close)  # before the bench
             bench = replace(bench, harnesses=basis.seeds)  # `latest`, or a file's content, may have changed
             data = Data.of(bench.dataset, bench.runtime.videos)
@@ -80,44 +93,82 @@ class Opener:
             has_scorer = bool(basis.place.settings["data"]["scorer"] and config.data.scorer)
             changed = basis.data.differences(data, any_scorer=has_scorer)  # its marks are compared instead
             refuse([*changed, *changed_models(basis.models, models)])
-            tracker = ResumingTracker(journal, run_id)
             storage = race_storage(config.search.race_storage)
+            is_read_anew = basis.data.is_read_anew(data)
+            is_mended = data.fingerprint != basis.data.fingerprint and not is_read_anew
+            if caps := raised_caps(place.here(), config):
+                why_anew = f"under a higher search.{' and search.'.join(caps)}"
+            elif is_read_anew:
+                why_anew = "whose rows are now read or split in another way"
+            if why_anew:
+                tracker = Tracker(create=True)
+                progress.journal = heir = stack.enter_context(closing(Journal(uuid.uuid4().hex)))
+                journal.hand_on(heir)
+                heir.note("revision", revision)
+                heir.note("notes", [_origin(search, why_anew, heir.noted("notes"))])
+                with self._new_search(bench, heir, storage, tracker, run_id, is_mended=is_mended) as sitting:
+                    journal.discard()
+                    yield sitting
+                return
+            tracker = ResumingTracker(journal, run_id)
             if place.changes_in(config):  # a ResumingTracker writes nothing while it replays
                 Tracker(create=False).log_json(run_id, CHANGED, basis.place.changes_in(config))
             journal.note("place", Place.of(config).model_dump(mode="json"))
             sitting = Sitting(bench, journal, tracker, run_id, storage)
-            with self._working(sitting, basis, data):
+            with self._working(sitting, basis.model_copy(update={"data": data}), is_mended):
                 yield sitting
 
     @contextmanager
+    def _new_search(
+        self,
+        bench: Workbench,
+        journal: Journal,
+        storage: BaseStorage,
+        tracker: Tracker,
+        continues: str | None = None,
+        *,
+        is_mended: bool = False,
+    ) -> Iterator[Sitting]:
+        basis = Basis(
+            place=Place.of(bench.config),
+            data=Data.of(bench.dataset, bench.runtime.videos),
+            models=models_of(bench, self.models, self.proposer),
+            seeds=bench.harnesses,
+        )
+        # Before there is a run, so that every run can be resumed.
+        journal.note("basis", basis.model_dump(mode="json"))
+        journal.note("place", None)
+        rules = bench.config.search
+        title = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
+        tags = top_tags("search", bench) | {"vh.journal": journal.name, CONTINUES: continues}
+        tags[REVISION] = journal.noted("revision")
+        sitting = Sitting(bench, journal, tracker, tracker.start(title, tags), storage)
+        with self._advising(sitting.run_id), self._working(sitting, basis, is_mended):
+            yield sitting
+
     def _bench(
-        self, config: Config, seeds: Sequence[str], journal_name: str, progress: Progress
-    ) -> Iterator[Workbench]:
-        """An endpoint's unnamed weights get the search's name, under which a cluster's caches find them."""
-        executor = config.executor
-        if executor.backend == "openai" and not executor.revision:
-            named = executor.model_copy(update={"revision": journal_name})
-            config = config.model_copy(update={"executor": named})
+        self, config: Config, seeds: Sequence[str], revision: str, progress: Progress
+    ) -> AbstractContextManager[Workbench]:
         is_own = self.proposer is not None
-        with open_search_bench(config, seeds, progress, self.models, own_proposer=is_own) as bench:
-            yield replace(bench, config=bench.config.model_copy(update={"executor": executor}))
+        return open_search_bench(config, seeds, progress, self.models, own_proposer=is_own, revision=revision)
 
     @contextmanager
-    def _working(self, sitting: Sitting, basis: Basis, data: Data) -> Iterator[None]:
-        """`data` is that of the basis, but for a scorer that was mended."""
+    def _working(self, sitting: Sitting, basis: Basis, is_mended: bool) -> Iterator[None]:
+        """`is_mended` says whether the user's scorer has been edited since the journal got its marks."""
         tracker, journal, run_id = sitting.tracker, sitting.journal, sitting.run_id
         try:
             with tracker.running(run_id):
                 log_config(tracker, run_id, basis.place.settings)
                 log_questions(tracker, run_id, sitting.bench.dataset)
                 self.progress.started(run_id)
-                keep_answers(sitting.bench, journal, mended_scorer=data != basis.data)
+                keep_answers(sitting.bench, journal, mended_scorer=is_mended)
                 yield
-                tracker.log_json(run_id, BASIS, basis.model_copy(update={"data": data}))
+                tracker.log_json(run_id, BASIS, basis)
         except DeadEndError:
             journal.discard()
             raise
-        journal.discard()
+        if CAPPED_BY not in tracker.run(run_id).data.tags:  # else it may yet go on under a higher cap
+            journal.discard()
 
     @contextmanager
     def _advising(self, run_id: str) -> Iterator[None]:
@@ -127,6 +178,8 @@ class Opener:
         except (DeadEndError, DivergedError):
             raise
         except BaseException as error:
+            if any(note.startswith("To go on") for note in getattr(error, "__notes__", ())):
+                raise
             error.add_note(
                 f'To go on, call toolkit.evolve(resume="{run_id}") with the same proposer and models.'
                 if self.models or self.proposer
@@ -140,14 +193,29 @@ class _Unhurried:
 
     def __init__(self, progress: Progress, journal: Journal) -> None:
         self._progress = progress
-        self._journal = journal
+        self.journal = journal
 
     def answered(self, done: int, total: int) -> None:
-        if not self._journal.replaying:
+        if not (self.journal.replaying or self.journal.inheriting):
             self._progress.answered(done, total)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._progress, name)
+
+
+def newest_heir(tracker: Tracker, search: Any) -> Any:
+    """The search itself, unless another has gone on from it."""
+    heirs = {run.data.tags.get(CONTINUES): run for run in reversed(tracker.searches())}
+    while search.info.run_id in heirs:
+        search = heirs.pop(search.info.run_id)
+    return search
+
+
+def _origin(search: Any, why: str, earlier: Sequence[str] | None) -> str:
+    is_seen = "vh.champion" in search.data.tags or any(_SEEN in note for note in earlier or ())
+    origin = f"This search goes on from {search.info.run_id}, {why}, and does not pay for its replies again."
+    logger.warning("%s", origin := f"{origin} {_SEEN}" if is_seen else origin)
+    return origin
 
 
 def _journal_of(search: Any) -> Journal:
@@ -160,6 +228,13 @@ def _journal_of(search: Any) -> Journal:
             "Start a new one: with the same cache it pays for few calls twice, if `executor.revision` is set "
             "or the model is local."
         )
+    if search.info.status == "FINISHED" and not Journal.exists(name):
+        # Its replies are still in the cache, under the name of the journal that it had.
+        tracker, journal = Tracker(create=False), Journal(uuid.uuid4().hex)
+        journal.note("basis", tracker.read_json(run_id, BASIS))
+        journal.note("place", Place.of(tracked_config(tracker, run_id)).model_dump(mode="json"))
+        journal.note("revision", search.data.tags.get(REVISION, name))
+        return journal
     if not Journal.exists(name):
         raise InputError(
             f"Search {run_id} has no journal in {JOURNALS.absolute() / name}. "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from analysis.findings.words import count
 from harness.spans import Span, span_text
 from toolkit.terminal.text import duration, table
 
@@ -62,6 +63,9 @@ def predictions(result: "PredictResult") -> Iterator[RenderableType]:
         yield table(["Id", "Video", "Question", "Answer"], rows, left=4)
     written = f" They are in {result.output}." if result.output else ""
     yield f"{result.questions - result.unanswered} of {result.questions} questions have an answer.{written}"
+    if errors := [one.error for one in result.predictions if one.error]:
+        yield f"{count(len(errors), 'row has', 'rows have')} an error. The first: {errors[0]}"
+    yield from result.warnings
 
 
 def check(result: "CheckResult") -> Iterator[RenderableType]:
@@ -74,12 +78,22 @@ def check(result: "CheckResult") -> Iterator[RenderableType]:
         ("held-out", result.held_out, result.detectable_gain_held_out),
     ]
     yield table(
-        ["Split", "Questions", "Videos", "Smallest gain detected"],
+        ["Split", "Questions", "Videos", "Groups", "Smallest gain detected"],
         [
-            [name, f"{size.questions:,}", f"{size.videos:,}", f"{gain:.1f} points"]
+            [name, f"{size.questions:,}", f"{size.videos:,}", f"{size.groups:,}", f"{gain:.1f} points"]
             for name, size, gain in sides
         ],
     )
+    yield f"The floor is {result.majority:.1f}%, which the majority answer, {result.majority_answer}, scores."
+    yield from result.warnings
+    if (repeats := result.repeats) and repeats.changed:
+        yield (
+            f"The model changed its answer on {repeats.changed} of {repeats.calls} repeated calls "
+            f"({result.changed_share:.1%}). That is the noise floor: equal harnesses can end "
+            f"{result.noise_floor:.1f} points apart on validation (one standard error)."
+        )
+    elif repeats:
+        yield f"The model changed its answer on none of {repeats.calls} repeated calls: no noise floor shows."
     tokens = f"{result.tokens:,} tokens" if result.tokens else "tokens that the executor does not count"
     low, high = (duration(3600 * hours) for hours in result.hours)
     yield f"A search takes roughly {result.calls:,} calls, {tokens}, and {low} to {high}."

@@ -8,13 +8,13 @@ from rich.console import RenderableType
 
 from analysis.findings.gain import Comparison, Standing
 from analysis.findings.tables import gain_text
-from analysis.findings.words import dropped_text, outcome, unreadable
+from analysis.findings.words import dropped_text, outcome
 from toolkit.spending import Spent
 from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
-    from toolkit.commands.evaluate import EvaluateResult
     from toolkit.ending import EvolveResult
+    from toolkit.evaluation import EvaluateResult
     from toolkit.scoring import CategoryScore
 
 _FEW_QUESTIONS = 200
@@ -27,16 +27,17 @@ def search(result: "EvolveResult") -> Iterator[RenderableType]:
     yield ""
     yield from _conclusions(result)
     yield from result.warnings
+    scores = [
+        (one.name + roles.get(one.run_id, ""), one.mean_frames, one.validation, one.held_out)
+        for one in [champion, *(comparison.against for comparison in result.comparisons)]
+    ]
+    if result.majority is not None and result.majority_validation is not None:
+        scores.append(("majority (best constant answer)", 0, result.majority_validation, result.majority))
     yield table(
         ["Harness", "Frames", "Validation", "Held-out"],
         [
-            [
-                one.name + roles.get(one.run_id, ""),
-                f"{one.mean_frames:.1f}",
-                f"{one.validation:.1f}%",
-                f"{one.held_out:.1f}%",
-            ]
-            for one in [champion, *(comparison.against for comparison in result.comparisons)]
+            [name, f"{frames:.1f}", f"{before:.1f}%", f"{after:.1f}%"]
+            for name, frames, before, after in scores
         ],
     )
     if result.comparisons:
@@ -121,10 +122,12 @@ def evaluation(result: "EvaluateResult") -> Iterator[RenderableType]:
         f"{result.harness}: {result.score:.1f}%{interval} on {result.questions}{split} questions, "
         f"at {result.mean_frames:.1f} frames each."
     )
+    below = " The harness does no better." if result.score <= result.majority + 1e-9 else ""
+    yield f"The majority answer, {result.majority_answer}, scores {result.majority:.1f}%.{below}"
     yield from _categories(result.categories, "Score")
     if result.dropped:
         yield dropped_text(result.dropped)
-    yield from unreadable({result.harness: result.unreadable_share})
+    yield from result.warnings
     yield f"Tracked as run {result.run_id}."
 
 

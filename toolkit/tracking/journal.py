@@ -1,9 +1,11 @@
 """All that an unfinished search has paid for and decided, in an SQLite file of its own.
 
-It is no cache: nothing in it is evicted, and it is deleted when the search has finished.
+It is no cache: nothing in it is evicted. It is deleted when the search has finished, unless a cap ended that.
 """
 
+import fcntl
 import json
+import os
 import shutil
 import sqlite3
 import threading
@@ -27,12 +29,17 @@ PRAGMA locking_mode = EXCLUSIVE;  -- so that the log needs no shared memory, whi
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS steps (number INTEGER PRIMARY KEY, label TEXT, result TEXT);
+CREATE TABLE IF NOT EXISTS inherited (number INTEGER PRIMARY KEY, label TEXT, result TEXT);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT);
 """
 
 
 class DivergedError(InputError):
     """A resumed search, its journal and its record do not agree."""
+
+
+class PlanChangedError(DivergedError):
+    """A resumed search takes another step than it took before."""
 
 
 class Journal:
@@ -64,12 +71,13 @@ class Journal:
 
     @staticmethod
     def is_open(name: str) -> bool:
-        """The system frees the lock of a process that was killed."""
+        """The system frees the lock of a process that was killed. It needs no right to write."""
         try:
-            with FileLock(JOURNALS / name / _LOCK, timeout=0):
-                return False
-        except Timeout:
-            return True
+            with open(os.open(JOURNALS / name / _LOCK, os.O_RDONLY | os.O_NONBLOCK), "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     @staticmethod
     def delete(name: str) -> None:
@@ -80,6 +88,28 @@ class Journal:
     def replaying(self) -> bool:
         """Whether the search has been further than this, so that all it does here is tracked already."""
         return bool(self._walked < self._n_steps)
+
+    @property
+    def inheriting(self) -> bool:
+        """Whether it takes its steps from the search that it goes on from."""
+        return not self.replaying and bool(
+            self._row("SELECT 1 FROM inherited WHERE number >= ?", self._walked)
+        )
+
+    def hand_on(self, heir: "Journal") -> None:
+        """Fill a new search's journal with these values, and these steps for as long as it goes the same way.
+
+        The steps from the champion on are left out, since they write the record.
+        """
+        with self._lock, self._faults():
+            self._database.backup(heir._database)
+        with heir._writing(durably=True) as database:
+            database.execute("REPLACE INTO inherited SELECT * FROM steps")
+            database.execute("DELETE FROM steps")
+            database.execute(
+                "DELETE FROM inherited "
+                "WHERE number >= (SELECT min(number) FROM inherited WHERE label LIKE 'champion %')"
+            )
 
     def note(self, name: str, content: object) -> None:
         with self._writing(durably=True) as database:
@@ -105,22 +135,31 @@ class Journal:
         return row[0] if row else self._unsettled.get(key)
 
     def reach(self, label: str) -> str | None:
-        """Take the next step, and return its result if it has one. Raises DivergedError if it was another."""
+        """Take the next step, and return its result if it has one. Another raises PlanChangedError."""
         if not self.replaying:
-            self._write_step(self._walked + 1, label, None)
-            return None
+            step = self._row("SELECT label, result FROM inherited WHERE number = ?", self._walked + 1)
+            if step and step[0] != label:
+                self._disinherit()
+            self._write_step(
+                self._walked + 1, label, result := step[1] if step and step[0] == label else None
+            )
+            return cast(str | None, result)
         recorded, result = self._row("SELECT label, result FROM steps WHERE number = ?", self._walked + 1)
         if recorded != label:
-            raise DivergedError(
-                f"The search cannot be resumed: its record has `{recorded}` where it now has `{label}`. "
-                "Use the release of vh-toolkit and the code of your own that it began with, or start anew."
-            )
+            raise PlanChangedError(f"its record has `{recorded}` where it now has `{label}`")
         self._walked += 1
         return cast(str | None, result)
 
     def count(self, kind: str) -> int:
         """The steps whose labels start with that word, walked or not."""
         return int(self._row("SELECT count(*) FROM steps WHERE label LIKE ?", f"{kind} %")[0])
+
+    def has(self, label: str) -> bool:
+        """Whether there is such a step, walked, still to come or inherited."""
+        query = (
+            "SELECT 1 FROM (SELECT label FROM steps UNION ALL SELECT label FROM inherited) WHERE label = ?"
+        )
+        return bool(self._row(query, label))
 
     def once(self, label: str, work: Callable[[], T]) -> T:
         """What `work` gave the first time that it ended, read back from JSON.
@@ -142,6 +181,10 @@ class Journal:
     def discard(self) -> None:
         self.close()
         Journal.delete(self.name)
+
+    def _disinherit(self) -> None:
+        with self._writing() as database:
+            database.execute("DELETE FROM inherited")
 
     def _write_step(self, number: int, label: str, result: str | None) -> None:
         with self._writing(durably=True) as database:

@@ -22,17 +22,26 @@ from toolkit.tracking.store import (
     Tracker,
     storable,
 )
+from toolkit.workbench import Workbench
+
+CAPPED_BY, CONTINUES, REVISION = "vh.capped_by", "vh.continues", "vh.revision"  # tags of a search
+MODEL = "vh.model"
 
 
-def start_top_run(tracker: Tracker, name: str, kind: str, config: Config, dataset: Dataset) -> str:
+def start_top_run(tracker: Tracker, name: str, kind: str, bench: Workbench) -> str:
     """A run that stands alone, with all that is needed to repeat it."""
-    run_id = tracker.start(name, top_tags(kind, dataset))
-    log_config(tracker, run_id, config.model_dump(mode="json"))
+    run_id = tracker.start(name, top_tags(kind, bench))
+    log_config(tracker, run_id, bench.config.model_dump(mode="json"))
     return run_id
 
 
-def top_tags(kind: str, dataset: Dataset) -> dict[str, str]:
-    return {"vh.kind": kind, "vh.format": str(FORMAT_VERSION), "vh.data": dataset.fingerprint}
+def top_tags(kind: str, bench: Workbench) -> dict[str, str | None]:
+    return {
+        "vh.kind": kind,
+        "vh.format": str(FORMAT_VERSION),
+        "vh.data": bench.dataset.fingerprint,
+        MODEL: bench.served_model,
+    }
 
 
 def state_of(search: Any) -> str:
@@ -82,7 +91,7 @@ def tracked_config(tracker: Tracker, run_id: str) -> Config:
             settings[section] |= keys
     if tracker.database and (first := top.data.tags.get(FIRST_FOLDER)):
         settings = rebased(settings, Path(first), tracker.database.absolute().parent)
-    return Config.model_validate(settings)
+    return Config.from_record(settings)
 
 
 def log_validation(tracker: Tracker, run_id: str, sheet: Sheet, *, stopped: bool = False) -> None:
