@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from analysis.intervals import Array, Interval, around, video_codes, video_errors, video_freedom
@@ -66,17 +67,17 @@ def flips(reference: Scores, scores: Scores, videos: Sequence[Hashable] | None =
     differences = hits(scores) - hits(reference)
     fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
     by_video = differences if videos is None else np.bincount(video_codes(videos), differences)
-    return Flips(fixed, broken, float(mcnemar([[0, broken], [fixed, 0]]).pvalue), _sign_flip_p(by_video))
+    return Flips(
+        fixed, broken, float(mcnemar([[0, broken], [fixed, 0]]).pvalue), _sign_flip_p(by_video.astype(int))
+    )
 
 
-def _sign_flip_p(leads: Array) -> float:
+def _sign_flip_p(leads: NDArray[np.int_]) -> float:
     """The chance of a total this far from 0, if each lead, a whole number, could as well be its opposite."""
     from scipy.stats import binom  # slow to import
 
     chances = np.ones(1)  # of each sum of the leads that come out positive
-    for size, count in zip(
-        *np.unique(np.abs(leads[leads != 0]).astype(int), return_counts=True), strict=True
-    ):
+    for size, count in zip(*np.unique(np.abs(leads[leads != 0]), return_counts=True), strict=True):
         step = np.zeros(size * count + 1)
         step[::size] = binom.pmf(np.arange(count + 1), count, 0.5)
         chances = np.convolve(chances, step)

@@ -8,7 +8,7 @@ from analysis.findings.figures import NO_CHAMPION, NO_MAJORITY
 from analysis.findings.missing import need
 from analysis.intervals import MissingError
 from analysis.records import Control, Entry, SearchRecord, answered, percent
-from analysis.verdicts import Flips, PairedGain, flips, score_interval
+from analysis.verdicts import Flips, PairedGain, flips, mean_interval, score_interval
 
 
 @dataclass(frozen=True)
@@ -109,12 +109,17 @@ def blind_control(search: SearchRecord, control: Control) -> Blind:
     ours, theirs = champion.controls[control], seed.controls[control]
     gain = search.held_out.gain(theirs, ours)
     has_gain = percent(champion.held_out) > percent(seed.held_out)
+    # A difference of two gains may pass 100 points, where a gain's own interval ends.
+    rest = champion.held_out - seed.held_out - (ours - theirs)
+    asked = answered(rest)
     return Blind(
         questions=int(answered(ours, theirs).sum()),
         champion=percent(ours),
         best_seed=percent(theirs),
         gain=gain,
-        needs_video=search.held_out.gain(ours - theirs, champion.held_out - seed.held_out),
+        needs_video=PairedGain(
+            percent(rest), mean_interval(rest[asked], search.held_out.units[asked].tolist())
+        ),
         shortcut=has_gain and gain.interval is not None and gain.interval[0] > 0,
     )
 

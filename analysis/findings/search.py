@@ -19,6 +19,7 @@ from analysis.shares import winner_forecast
 from analysis.warmup import WarmReport
 
 _LOCK_IN = 1.2  # times the default frames
+_NO_FORECAST = "it is made when the champion is chosen, and needs two validation videos or groups"
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         },
         quotation=attempt("quotation", lambda: _quotation(search)),
         held_out_reuse=search.reuse,
-        forecast=search.forecast,
+        forecast=attempt("forecast", lambda: need(search.forecast, _NO_FORECAST)),
         winner_forecast=attempt("winner_forecast", lambda: _winner_forecast(search, peers)),
         chance_true=attempt("chance_true", lambda: _chance_true(search)),
         frame_lock_in=attempt("frame_lock_in", lambda: _locked_in(search)),

@@ -63,7 +63,7 @@ def champion_tables(search: SearchFindings) -> Iterator[Table]:
         scores = (number(value) for value in (one.mean_frames, one.validation, one.held_out))
         rows.append([one.name + role, *scores, gain_text(gain.held_out) if gain else ""])
     floors = map(number, (search.figures.majority_validation, search.figures.majority))
-    rows.append(["majority (best constant answer)", "", *floors, ""])
+    rows.append(["majority (best constant answer)", number(0), *floors, ""])
     headings = ["Harness", "Frames", "Validation", "Held-out", "Champion's gain"]
     note = f"The gain is on held-out, with a 95% interval clustered by {search.unit}."
     yield Table("The champion", headings, rows, note)
@@ -257,10 +257,12 @@ def group_tables(found: Findings) -> Iterator[Table]:
     headings = ["Search", "Frames", "Validation", "Held-out", "Majority", "Over the best seed"]
     yield Table("The champions", headings, rows, "Majority is the best constant answer's score on held-out.")
     table = figures_table({group.name: group.figures for group in found.groups})
+    judged = {search.run_id for search in found.searches if search.frame_lock_in is not None}
+    ended = [(group.locked_in, len(judged.intersection(group.run_ids))) for group in found.groups]
     more = [
         [
             "Searches locked in at the default frames",
-            *(f"{g.locked_in} of {len(g.run_ids)}" for g in found.groups),
+            *(f"{locked} of {count}" if count else MISSING for locked, count in ended),
         ],
         ["Divergence of seeds, median", *(number(group.median_divergence) for group in found.groups)],
     ]

@@ -138,10 +138,12 @@ def span(interval: Interval, digits: int = 1) -> str:
 
 
 def _artefacts(search: SearchFindings) -> Iterator[str]:
-    if search.champion and search.beats_majority is False:
+    score, floor = search.champion.held_out if search.champion else None, search.figures.majority
+    if score is not None and floor is not None and not search.beats_majority:
+        standing = "not clearly better" if score > floor + 1e-9 else "no better"
         yield (
-            f"The champion, with {search.champion.held_out:.1f}% on held-out, is not clearly better than "
-            f"always giving the same answer, which scores {search.figures.majority:.1f}% without the video."
+            f"The champion, with {score:.1f}% on held-out, is {standing} than always giving the same answer, "
+            f"which scores {floor:.1f}% without the video."
         )
     yield from search.notes
     finalists = filter(None, (search.best_seed, search.champion))

@@ -115,6 +115,7 @@ def test_a_champion_that_is_not_clearly_above_the_majority_gets_a_warning(floor,
     found = findings([record(BETTER, floor=floor, units=units.astype(str))], 1)
     assert (found.majority, found.majority_validation, found.searches[0].beats_majority) == (floor, 30, clear)
     assert len(list(warnings(found.searches[0]))) == (not clear)
+    assert any("no better" in one for one in conclusions(found)) == (floor > 75)
     assert sum("75.0%" in one and f"{floor:.1f}%" in one for one in conclusions(found)) == 1
     assert next(champion_tables(found.searches[0])).rows[-1][2:4] == ["30.0", f"{floor:.1f}"]
 
@@ -154,3 +155,19 @@ def test_a_stopped_removal_is_measured_on_what_it_was_asked():
         Observation("without", np.array([1, 0, NAN, NAN]), {}, 4, "leader", "parent", doubt_pp=30),
     ]
     assert warm_report(observations, ["retrieve"]).families["retrieve"].importance_pp == -50
+
+
+def test_the_gain_that_needs_the_video_lies_in_its_interval_even_beyond_100_points():
+    right, wrong = np.ones(40), np.zeros(40)
+    search = record(entry("better", right, controls={"no_frames": wrong}), units=np.arange(40).astype(str))
+    search.entries["seed"] = entry("seed", wrong, "seed", controls={"no_frames": by_group(1, 1, 0, 0)})
+    rest = findings([search], 1).searches[0].controls["no_frames"].needs_video
+    assert rest.interval[0] < rest.gain_pp == 150 < rest.interval[1]
+
+
+def test_unfinished_searches_are_not_counted_as_free_of_lock_in():
+    running = replace(record(BETTER), champion_id=None, state="running")
+    for searches, expected in ([running, record(BETTER)], "1 of 1"), ([running, replace(running)], "missing"):
+        found = findings(searches, 1)
+        assert dict(list(group_tables(found))[1].rows)["Searches locked in at the default frames"] == expected
+    assert "when the champion is chosen" in found.searches[0].missing["forecast"]

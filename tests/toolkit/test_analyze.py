@@ -240,7 +240,8 @@ def test_a_gain_from_the_text_is_called_a_shortcut(project):
     result = toolkit.evolve(
         "config.yaml", {"search.method": "brsi"}, proposer=proposer, models=ScriptedModels().models
     )
-    shortcut, quoting = result.warnings
+    floor, shortcut, quoting = result.warnings
+    assert "no better than always giving the same answer, which scores 100.0%" in floor
     assert shortcut.startswith(
         "A shortcut in the text: with no frames, the champion still beats the best seed by 100.0"
     )
@@ -300,7 +301,9 @@ def test_compare_evaluates_what_is_not_tracked_and_keeps_text_as_text(project, c
 
 
 def question(number, video, group=""):
-    return Question(str(number), "", video, Path(video), "", (), "", "held-out", group=group)
+    return Question(
+        str(number), "", video, Path(video), "", (), "", "held-out", group=group, unit=group or video
+    )
 
 
 def test_a_donor_is_another_video_of_another_group():
