@@ -1,6 +1,5 @@
 """Running harnesses on questions, many at a time. Gold answers play no part here."""
 
-import os
 import resource
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
+from harness.machine import usable_cpus
 from harness.runtime import Outcome, Runtime, Task
 from harness.sandbox.host import HarnessError
 
@@ -48,7 +48,7 @@ class ThreadAnswerer:
         endpoint = runtime.settings.executor.backend == "openai"
         self._threads = 3 * concurrency if endpoint else concurrency + concurrency // 4
         # More would only contend for the cores, hold memory, and put off the end of a harness that loops.
-        self._working = min(4 * (os.cpu_count() or 1), 32)
+        self._working = min(4 * usable_cpus(), 32)
         # The threads last as long as the answerer, since each keeps a connection to every cache.
         self._pool = ThreadPoolExecutor(self._threads, "question")
         _allow_open_files(_FILES_PER_THREAD * self._threads)

@@ -12,7 +12,10 @@ from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
 from stages.records import Proposal
 from toolkit.askable import score_askable
+from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Split
+from toolkit.deployed_settings import run_settings
+from toolkit.harnesses import RUN_ID
 from toolkit.majority import majority
 from toolkit.notes import budget_notes, setup_notes
 from toolkit.progress import Progress
@@ -47,6 +50,13 @@ class EvaluateResult:
     categories: dict[str, dict[str, CategoryScore]]  # `score` pools all the questions
     dropped: list[Dropped]  # which `questions` leaves out
     warnings: list[str]
+
+
+def scoring_settings(harnesses: Sequence[str], config: ConfigSource | None, overrides: Overrides) -> Config:
+    """Without `config`: those of the first run among the harnesses, or else the quickstart's."""
+    if config is None and (run_id := next(filter(RUN_ID.fullmatch, harnesses), None)):
+        return run_settings(Tracker(create=False), run_id, overrides)
+    return load_config(fallback_config() if config is None else config, overrides)
 
 
 @contextmanager

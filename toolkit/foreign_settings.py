@@ -27,6 +27,14 @@ _LIMITS = (
     "detector.short_side",
     *(f"harness.{key}" for key in HarnessSettings.model_fields),
 )
+# These matter only to a harness that reaches them. The other limits shape its every call.
+_BUDGETS = (
+    "search.max_frames",
+    *(
+        f"harness.{key}"
+        for key in ["call_frames", "calls", "tool_calls", "renders", "memory_chars", "cpu_s", "memory_mb"]
+    ),
+)
 _CLIP_MODELS = ("ViT-B-32", "ViT-L-14-336")  # the paper's
 
 logger = logging.getLogger(__name__)
@@ -38,16 +46,20 @@ def with_own_config(
     """The user's config, with what belongs to the harness wherever that sets nothing."""
     base, chosen = _checked(name, theirs), load_config(config, overrides)
     given, portable = given_keys(chosen), [key for key in theirs if key in PORTABLE]
-    _refuse(name, _raised_limits(base, [key for key in portable if key not in given]))
-    _warn_of_lower_limits(name, base, chosen, portable)
-    return load_config(chosen, {key: theirs[key] for key in portable if key not in given})
+    raised = _raised_limits(base, [key for key in portable if key not in given])
+    _refuse(name, {key: value for key, value in raised.items() if key not in _BUDGETS})
+    taken = {key: theirs[key] for key in portable if key not in given and key not in raised}
+    _warn_of_lower_limits(name, base, settings := load_config(chosen, taken), portable)
+    return settings
 
 
 def adopted(name: str, theirs: Mapping[str, object], overrides: Overrides) -> Config:
     """Their settings under the user's overrides, where the defaults are the user's limits."""
     base, given = _checked(name, theirs), given_keys(load_config(Config(), overrides))
-    settings = load_config(base, overrides)
-    needed = _raised_limits(base, theirs) | dict(_new_models(settings))
+    raised = _raised_limits(base, theirs)
+    budgets = {key: attrgetter(key)(Config()) for key in raised if key in _BUDGETS}
+    settings = load_config(load_config(base, budgets), overrides)
+    needed = {key: value for key, value in raised.items() if key not in budgets} | dict(_new_models(settings))
     if settings.data.scorer:
         needed["data.scorer"] = settings.data.scorer
     _refuse(name, {key: value for key, value in needed.items() if key not in given})
@@ -87,12 +99,13 @@ def _raised_limits(theirs: Config, keys: Collection[str]) -> dict[str, object]:
 
 
 def _warn_of_lower_limits(name: str, theirs: Config, chosen: Config, keys: Collection[str]) -> None:
-    for key in given_keys(chosen).intersection(keys, _LIMITS):
-        if _size(chosen, key) < _size(theirs, key):
-            scored, now = (_typed(attrgetter(key)(one)) for one in (theirs, chosen))
-            logger.warning(
-                "%s was scored with %s=%s. Under your %s it may answer otherwise.", name, key, scored, now
-            )
+    limits = [key for key in _LIMITS if key in keys and _size(chosen, key) < _size(theirs, key)]
+    if limits:
+        logger.warning(
+            "%s was scored under higher limits than yours and may answer otherwise. To allow them, add: %s",
+            name,
+            _flags({key: attrgetter(key)(theirs) for key in limits}),
+        )
 
 
 def _size(config: Config, key: str) -> Any:
@@ -129,12 +142,15 @@ def _is_cached(model: str, revision: str | None = None) -> bool:
 
 def _refuse(name: str, needed: Mapping[str, object]) -> None:
     if needed:
-        flags = " ".join(f"--set {shlex.quote(f'{key}={_typed(value)}')}" for key, value in needed.items())
         raise InputError(
             f"{name} was scored with settings that only you may choose, since they raise your limits or load "
-            f"a model or code. To run it as it was scored, add:\n  {flags}\n"
+            f"a model or code. To run it as it was scored, add:\n  {_flags(needed)}\n"
             "To run it under values of your own, set those instead."
         )
+
+
+def _flags(settings: Mapping[str, object]) -> str:
+    return " ".join(f"--set {shlex.quote(f'{key}={_typed(value)}')}" for key, value in settings.items())
 
 
 def _typed(value: object) -> str:

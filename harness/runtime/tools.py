@@ -169,9 +169,14 @@ class ToolSession(Callee):
     def _spend_tool_call(self) -> bool:
         allowed = self.usage.tool_calls < self._limits.tool_calls
         self.usage.tool_calls += allowed
+        if not allowed:
+            self.dialogue.held_back["harness.tool_calls", "emptied"] += 1
         return allowed
 
     def _spend_render(self) -> bool:
-        allowed = self.usage.render < self._limits.renders and self._spend_tool_call()
+        if self.usage.render >= self._limits.renders:
+            self.dialogue.held_back["harness.renders", "emptied"] += 1
+            return False
+        allowed = self._spend_tool_call()
         self.usage.render += allowed
         return allowed

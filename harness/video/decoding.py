@@ -13,13 +13,14 @@ from functools import cache
 from itertools import groupby
 
 from harness.errors import VideoError
+from harness.machine import usable_cpus
 from harness.video import decord, pyav
 from harness.video.file import Video
 from harness.video.picture import Picture
 
 _Wanted = dict[int, Future[bytes]]
 
-_THREADS = min(os.cpu_count() or 1, 16)  # more at once would only cost memory
+_THREADS = min(usable_cpus(), 16)  # more at once would only cost memory
 _STRETCHES = 16  # for one opening of the file, at most
 
 

@@ -40,13 +40,16 @@ def advice(call):
 
 
 @pytest.mark.parametrize("config", [None, "default"])
-def test_a_file_raises_no_limit_and_the_message_says_how_to_allow_it(exported, config):
+def test_a_file_raises_no_limit_and_the_message_says_how_to_allow_it(exported, config, caplog):
     raised = {f"harness.{key}": 4096 for key in HarnessSettings.model_fields}
     raised |= {"harness.max_pixels": 10**7, "harness.pool_frames": 10**5, "search.max_frames": None}
     path = exported(raised)
     allowing = advice(lambda: settings_for(path, config, ()))
-    assert {one.partition("=")[0] for one in allowing} == set(raised)
     assert advice(lambda: settings_for(path, config, allowing[1:])) == allowing[:1]
+    bounded = settings_for(path, config, allowing)
+    assert (bounded.harness.calls, bounded.harness.cpu_s, bounded.search.max_frames) == (12, 10, 256)
+    allowing += shlex.split(caplog.messages[-1].partition("add: ")[2])[1::2]
+    assert {one.partition("=")[0] for one in allowing} == set(raised)
     allowed = settings_for(path, config, allowing)
     assert (allowed.harness.calls, allowed.search.max_frames) == (4096, None)
 
@@ -62,7 +65,7 @@ def test_the_user_s_own_limit_holds_and_a_lower_one_is_pointed_out(exported, cap
     path = exported({"search.max_frames": None, "harness.calls": 500})
     settings = settings_for(path, "paper", ["harness.calls=12"])
     assert (settings.search.max_frames, settings.harness.calls) == (None, 12)
-    assert "scored with harness.calls=500" in caplog.text and "max_frames" not in caplog.text
+    assert "--set harness.calls=500" in caplog.text and "max_frames" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,9 @@ def question(options=(), answer="", **fields):
 
 def cli(server, *arguments):
     result = CliRunner().invoke(
-        main, [*arguments, "--config", "config.yaml", "--set", f"executor.base_url={server.url}"]
+        main,
+        [*arguments, "--config", "config.yaml", "--set", f"executor.base_url={server.url}"],
+        catch_exceptions=False,
     )
     return result.exit_code, " ".join(result.output.split())
 

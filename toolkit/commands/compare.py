@@ -9,11 +9,11 @@ from analysis.lineage import diff
 from analysis.verdicts import Flips, PairedGain, flips, hits, paired_gain
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
-from toolkit.evaluation import evaluate_harness, open_evaluation
+from toolkit.config import ConfigSource, Overrides
+from toolkit.evaluation import evaluate_harness, open_evaluation, scoring_settings
 from toolkit.harnesses import RUN_ID, harness_run
 from toolkit.progress import Progress
-from toolkit.tracking.records import MODEL, tracked_config
+from toolkit.tracking.records import MODEL
 from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
 from toolkit.unfinished import Unfinished
@@ -78,11 +78,9 @@ def compare(
     """
     names = [str(a), str(b)]
     tracked = [] if config or overrides else [name for name in names if RUN_ID.fullmatch(name)]
-    if config is None and (run_id := next(filter(RUN_ID.fullmatch, names), None)):
-        config = tracked_config(Tracker(create=False), run_id)
     scored = {}
     if new := [name for name in names if name not in tracked]:
-        settings, side = load_config(config or fallback_config(), overrides), split or "validation"
+        settings, side = scoring_settings(names, config, overrides), split or "validation"
         work = Unfinished(settings, "compare", *names, settings.data.path, side)
         with open_evaluation(settings, new, side, work, progress or Progress(), models) as (bench, tracker):
             for name, harness in zip(new, bench.harnesses, strict=True):

@@ -6,15 +6,12 @@ from typing import Literal
 
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
-from toolkit.evaluation import EvaluateResult, evaluate_harness, open_evaluation
-from toolkit.harnesses import RUN_ID
+from toolkit.config import ConfigSource, Overrides
+from toolkit.evaluation import EvaluateResult, evaluate_harness, open_evaluation, scoring_settings
 from toolkit.outputs import destination, is_stream
 from toolkit.progress import Progress
 from toolkit.row_file import RowFile
 from toolkit.scoring import Answer
-from toolkit.tracking.records import tracked_config
-from toolkit.tracking.store import Tracker
 from toolkit.unfinished import Unfinished
 
 _COLUMNS = ("id", "prediction", "score")
@@ -40,10 +37,7 @@ def evaluate(
     the same call goes on. Raises InputError for bad input, and ToolkitError if the harness fails.
     """
     harness = str(harness)
-    if config is None:
-        is_run = RUN_ID.fullmatch(harness)
-        config = tracked_config(Tracker(create=False), harness) if is_run else fallback_config()
-    settings = load_config(config, overrides)
+    settings = scoring_settings([harness], config, overrides)
     path = None if predictions is None else _destination(predictions)
     work = Unfinished(settings, "evaluate", harness, settings.data.path, split)
     with (

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from harness.errors import InputError
 from harness.runtime.dry import ClipShape
 from harness.runtime.services import Models
 from stages.loop import Search
@@ -27,6 +28,7 @@ from toolkit.resume.proposals import KeptProposals
 from toolkit.resume.sitting import Opener, Sitting, newest_heir
 from toolkit.scoring import Sheet
 from toolkit.search_run import SearchRun
+from toolkit.settings import Config
 from toolkit.spending import Meter
 from toolkit.tracking.journal import Journal, PlanChangedError
 from toolkit.tracking.ledger import MlflowLedger
@@ -67,11 +69,23 @@ def evolve(
             own = tracked_config(tracker, search.info.run_id)
             if not raised_caps(own, settings := resumed_config(own, config, overrides)):
                 return finished_result(tracker, search, settings)
+    if author := tracker.other_author(search.info.run_id):
+        config = _whole_config(config, author)
     try:
         return run(opener.take_up(search, config, overrides))
     except PlanChangedError as error:
         why = f"which this release or your own code takes another way ({error})"
         return run(opener.take_up(search, config, overrides, why))
+
+
+def _whole_config(config: ConfigSource | None, author: str) -> Config:
+    """With every key set, so that another user's search brings no server, key or program of its own."""
+    if config is None:
+        raise InputError(
+            f"That search is by the user {author!r}, and its settings name servers and programs. "
+            "Read its config.yaml, and give that or your own copy with --config."
+        )
+    return Config.model_validate(load_config(config).model_dump())
 
 
 def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started: float) -> EvolveResult:

@@ -18,11 +18,11 @@ from harness.usage import Exchange
 from toolkit.config import ConfigSource, Overrides, load_config
 from toolkit.data.dataset import read_questions
 from toolkit.data.questions import Spans
+from toolkit.deployed_settings import run_settings
 from toolkit.harnesses import harness_run
 from toolkit.outputs import destination
 from toolkit.progress import Progress
 from toolkit.scoring import Answer
-from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, TRACES, Row, Tracker
 from toolkit.workbench import open_workbench
 
@@ -72,7 +72,9 @@ def show(
     if question_id not in tracked:
         known = ", ".join(list(tracked)[:3]) or "none"
         raise InputError(f"Run {run_id} answered no question {question_id!r}. Give an id such as: {known}.")
-    settings = load_config(config or tracked_config(tracker, run_id), overrides)
+    settings = (
+        load_config(config, overrides) if config else run_settings(tracker, run_id, overrides, scorer=False)
+    )
     # A run may come from anybody, so its scorer is not run.
     questions, problems = read_questions(load_config(settings, {"data.scorer": None}))
     if not (asked := [question for question in questions if question.id == question_id]):

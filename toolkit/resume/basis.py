@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from harness.cache import content_key
+from harness.credentials import HIDDEN
 from harness.errors import InputError
 from harness.runtime.services import Models
 from harness.video.clip import VideoLibrary
@@ -173,7 +174,8 @@ def _row_digest(question: Question) -> str:
 def _changed_settings(before: Tree, now: Tree) -> Iterator[str]:
     for section in before:
         for key in _changed(before[section], now[section]):
-            if section not in _FREE_SECTIONS and key not in _FREE.get(section, "").split():
+            is_hidden = HIDDEN in str(before[section][key])  # it held a secret, which must move elsewhere
+            if not is_hidden and section not in _FREE_SECTIONS and key not in _FREE.get(section, "").split():
                 yield f"{section}.{key} was {before[section][key]!r}, and is now {now[section][key]!r}."
 
 

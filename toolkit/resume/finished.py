@@ -21,7 +21,8 @@ from toolkit.tracking.store import BASIS, SUMMARY, Tracker
 def finished_result(tracker: Tracker, search: Any, config: Config) -> EvolveResult:
     """Raises InputError if the data, where it can still be read, is not its own."""
     run_id, tags = search.info.run_id, search.data.tags
-    if name := tags.get("vh.journal"):
+    # Reading another user's data would run their scorer.
+    if (name := tags.get("vh.journal")) and not tracker.other_author(run_id):
         if CAPPED_BY not in tags:
             Journal.delete(name)  # if it was killed at the last moment
         if data := _data(config):

@@ -73,7 +73,7 @@ class Journal:
     def is_open(name: str) -> bool:
         """The system frees the lock of a process that was killed. It needs no right to write."""
         try:
-            with open(os.open(JOURNALS / name / _LOCK, os.O_RDONLY | os.O_NONBLOCK), "rb") as lock:
+            with os.fdopen(os.open(JOURNALS / name / _LOCK, os.O_RDONLY | os.O_NONBLOCK), "rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
             return isinstance(error, BlockingIOError)
