@@ -43,6 +43,10 @@ class OpenClipRetriever:
     def identity(self) -> str:
         return self._clip.identity
 
+    @property
+    def weights_identity(self) -> str:
+        return self.identity
+
     def check(self) -> None:
         on_model_thread(self._load_once)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+from urllib.request import getproxies
 
 from harness.cache import content_key
 from harness.errors import InputError
@@ -124,4 +125,6 @@ def unusable(setting: str, name: str, error: Exception, fix: str = _FIX) -> Inpu
     cause = str(error).strip().partition("\n")[0]
     if getattr(error, "errno", None) in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT):
         fix = "If it has to be downloaded, set HF_HOME to a folder that you can write and that has room."
+    elif variables := [f"{kind}_proxy" for kind in ("https", "all") if kind in getproxies()]:
+        fix += f" Downloads go through the proxy in {variables[0]}, so check that too."
     return InputError(f"{setting}: {name!r} cannot be loaded ({cause}). {fix}")

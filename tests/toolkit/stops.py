@@ -89,6 +89,7 @@ def _run(folder, arguments, output):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(output.fileno(), stream.fileno())
+    sys.stdout = os.fdopen(sys.stdout.fileno(), "w", closefd=False)  # the old one may think it can seek
     with patch("harness.runtime.services._retriever", lambda *_: ScriptedModels()):
         main(arguments)
 

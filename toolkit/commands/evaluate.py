@@ -16,7 +16,7 @@ from toolkit.unfinished import Unfinished
 
 _COLUMNS = ("id", "prediction", "score")
 _FIRST_LINE = re.compile(
-    rb'(\{"id": .*, "prediction": .*, "score": [^"]*\}|\xef\xbb\xbf"id","prediction","score")?\s*'
+    rb'(\{"id": .*, "prediction": .*, "score": [^"]*\}|\xef\xbb\xbf"id","prediction","score")\s*'
 )
 
 
@@ -62,7 +62,7 @@ def _destination(name: str | Path) -> Path:
         raise InputError(
             f"--predictions: {path} would not hold what its name says. End it in .csv or .jsonl."
         )
-    if path.exists() and not is_stream(path):
+    if path.exists() and not is_stream(path) and path.stat().st_size:
         with path.open("rb") as file:
             if not _FIRST_LINE.fullmatch(file.readline(2**16)):
                 raise InputError(f"--predictions: {path} holds something else. Name another file.")

@@ -1,7 +1,6 @@
 """Loading the configured questions and proving that their videos can be read."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 from harness.cache import content_key
 from harness.context import Kind
 from harness.errors import InputError, VideoError
+from harness.machine import usable_cpus
 from harness.video.clip import VideoLibrary
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.copies import keep_together
@@ -134,7 +134,7 @@ def video_problems(questions: Sequence[Question], library: VideoLibrary) -> dict
             return error
 
     paths = list(dict.fromkeys(question.path for question in questions))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cpus()) as pool:  # on a stop, `map` cancels what has not begun
         opened = dict(zip(paths, pool.map(open_video, paths), strict=True))
     problems = {}
     for one in questions:

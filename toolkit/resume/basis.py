@@ -28,7 +28,7 @@ Tree = dict[str, dict[str, Any]]  # a config as JSON
 _FREE = {
     "executor": "base_url api_key_env concurrency timeout_s retries device batch_size prefix_cache_mb",
     "proposer": "base_url api_key_env timeout_s retries allow_unconfined ports env readable",
-    "data": "path videos format scorer",
+    "data": "path videos format scorer answer_numbers",
     "search": "race_storage",
 }
 _FREE_SECTIONS = ("cache", "cluster")

@@ -54,14 +54,17 @@ def comparison(result: "CompareResult") -> Iterator[RenderableType]:
     if first.split == "validation":
         yield "Validation flatters a harness that was chosen on it."
     yield f"A is {a}, at {first.a_frames:.1f} frames. B is {b}, at {first.b_frames:.1f}."
+    if result.a.model != result.b.model:
+        yield plain(f"They ran on different models: A on {result.a.model}, and B on {result.b.model}.")
     yield table(
-        ["Split", "Questions", "A", "B", "Gain", "Fixed", "Broken", "McNemar p"],
+        ["Split", "Questions", "A", "B", "Majority", "Gain", "Fixed", "Broken", "McNemar p"],
         [
             [
                 one.split,
                 f"{one.questions:,}",
                 tables.number(one.a_score),
                 tables.number(one.b_score),
+                tables.number(one.majority),
                 tables.gain_text(one.gain),
                 str(one.flips.fixed),
                 str(one.flips.broken),
