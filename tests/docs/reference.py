@@ -24,7 +24,7 @@ _TEXT = """\
 
 ## The interface
 
-`answer` is handed a `Context` as `ctx`. Proposers get these same stubs as `interface.pyi`.
+The `answer` method receives a `Context` as `ctx`. Proposers get these signatures as `interface.pyi`.
 
 ```python
 {interface}

@@ -3,9 +3,12 @@
 import ast
 import re
 import shlex
+from dataclasses import fields
+from typing import get_type_hints
 
 import pytest
 
+import toolkit
 from harness.seeds import SEEDS
 from tests.docs import reference
 from tests.docs.pages import DOCS, PAGES, ROOT, anchors, blocks, code_spans, links
@@ -14,6 +17,12 @@ from toolkit.config import PRESETS, load_config
 from toolkit.settings import Config
 
 KEYS = {f"{section}.{key}" for section, settings in Config() for key, _ in settings}
+SOURCE = "\n".join(
+    path.read_text(encoding="utf-8")
+    for package in ("toolkit", "stages", "analysis", "harness")
+    for path in (ROOT / package).rglob("*")
+    if path.suffix in (".py", ".j2")
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -63,7 +72,7 @@ def test_the_settings_that_are_named_exist(page):
 
 
 def test_the_synopsis_has_every_command_and_option():
-    synopsis = {words[0]: " ".join(words) for words in blocks(DOCS / "config.md")[0].commands}
+    synopsis = {words[0]: " ".join(words) for words in blocks(DOCS / "commands.md")[0].commands}
     assert set(synopsis) == set(main.commands)
     for name, command in main.commands.items():
         for option in command.params:
@@ -71,10 +80,38 @@ def test_the_synopsis_has_every_command_and_option():
                 assert any(flag in synopsis[name] for flag in option.opts + option.secondary_opts), option
 
 
+def test_the_index_lists_every_page():
+    index = DOCS / "index.md"
+    assert sorted(links(index)) == sorted(page.name for page in DOCS.glob("*.md") if page != index)
+
+
+def test_the_pages_that_messages_name_exist():
+    named = set(re.findall(r"docs/\w+\.md", SOURCE))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_commands_that_take_a_config_are_listed():
+    rows = re.findall(r"(?m)^\| (`.*`) \| .*`(?:quickstart|default)`", (DOCS / "commands.md").read_text())
+    takers = {name for name, one in main.commands.items() if "config" in (p.name for p in one.params)}
+    assert set(re.findall(r"\w+", " ".join(rows))) == takers
+
+
+@pytest.mark.parametrize("command", ["check", "evolve", "evaluate", "compare", "ask"])
+def test_every_key_of_a_command_s_json_is_listed(command):
+    result = get_type_hints(getattr(toolkit, command))["return"]
+    assert {field.name for field in fields(result)} <= set(code_spans(DOCS / "commands.md"))
+
+
+def test_every_tag_is_listed():
+    listed = {span for span in code_spans(DOCS / "tracking.md") if span.startswith("vh.")}
+    assert listed == set(re.findall(r'"(vh\.\w+)"', SOURCE))
+
+
 def test_every_setting_is_listed_with_its_default():
     listed = {}
     for section, body in re.findall(
-        r"### (\w+)\n(.*?)(?=\n### |\Z)", (DOCS / "config.md").read_text(), re.DOTALL
+        r"\n## (\w+)\n(.*?)(?=\n## |\Z)", (DOCS / "config.md").read_text(), re.DOTALL
     ):
         listed |= {
             f"{section}.{key}": value.strip(" `")
@@ -102,4 +139,4 @@ def test_every_experiment_s_settings_are_valid():
         for row in (DOCS / "experiments.md").read_text().splitlines()
         if row.startswith("|")
     ]
-    assert len([load_config("videomme", settings) for settings in rows if settings]) == 10
+    assert len([load_config("videomme", settings) for settings in rows if settings]) == 11
