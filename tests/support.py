@@ -3,8 +3,10 @@
 import base64
 import json
 import re
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import av
 import numpy as np
@@ -30,7 +32,7 @@ def write_video(path, pictures, fps=2):
     images = [Image.new("RGB", (64, 48), COLOURS[p]) if isinstance(p, str) else p for p in pictures]
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=fps, options={"qp": "0", "preset": "ultrafast"})
-        stream.width, stream.height = images[0].size
+        stream.cctx.width, stream.cctx.height = images[0].size
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
@@ -42,6 +44,11 @@ def make_unique(path):
     name = path.name.encode()
     with path.open("ab") as file:
         file.write((8 + len(name)).to_bytes(4) + b"free" + name)
+
+
+def unpack(name, folder=None):
+    """What an earlier release stored; tests/toolkit/test_formats.py describes each."""
+    shutil.unpack_archive(Path(__file__).parent / "fixtures" / f"{name}.tar.xz", folder, filter="data")
 
 
 def colour_at(picture, x=0.5, y=0.5):

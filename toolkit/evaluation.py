@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from analysis.findings.words import unreadable
 from analysis.records import Dropped
@@ -14,8 +15,8 @@ from stages.records import Proposal
 from toolkit.askable import score_askable
 from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
 from toolkit.data.questions import Split
-from toolkit.deployed_settings import run_settings
-from toolkit.harnesses import RUN_ID
+from toolkit.deployed_settings import run_settings, settings_for
+from toolkit.harnesses import RUN_ID, is_file_name
 from toolkit.majority import majority
 from toolkit.notes import budget_notes, setup_notes
 from toolkit.progress import Progress
@@ -53,10 +54,16 @@ class EvaluateResult:
 
 
 def scoring_settings(harnesses: Sequence[str], config: ConfigSource | None, overrides: Overrides) -> Config:
-    """Without `config`: those of the first run among the harnesses, or else the quickstart's."""
+    """Without `config`: those of the first run among the harnesses, or else the quickstart's.
+
+    An exported file that is scored alone keeps its own limits, as it does when it is put to work.
+    """
     if config is None and (run_id := next(filter(RUN_ID.fullmatch, harnesses), None)):
         return run_settings(Tracker(create=False), run_id, overrides)
-    return load_config(fallback_config() if config is None else config, overrides)
+    config = fallback_config() if config is None else config
+    if len(harnesses) == 1 and Path(harnesses[0]).expanduser().is_file() and is_file_name(harnesses[0]):
+        return settings_for(harnesses[0], config, overrides)
+    return load_config(config, overrides)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from urllib3.util import parse_url
 from harness.models.call_errors import LONGEST_LIMIT_S, CallError, NoResponseError
 from harness.models.connections import proxy_for
 
-_USUAL_KEY_HOSTS = ("api.openai.com", "localhost", "127.0.0.1", "[::1]")
+_OPENAI_HOST = "api.openai.com"
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+_OPENAI_MARK = "T3BlbkFJ"  # "OpenAI" in base 64, which stands in the middle of every key that it issues
 SECRET_CHARS = 8  # a shorter key may be a placeholder such as "x", which ordinary words contain
 _SHOWN_CHARS = 300
 
@@ -37,7 +39,9 @@ class Site:
         self._url = parse_url(settings.base_url.rstrip("/") + "/chat/completions")
         self._proxy = proxy_for(self._url)
         # The executor and the proposer often have different owners, and neither may get the other's key.
-        trusted = self._url.host in _USUAL_KEY_HOSTS
+        # On a shared machine a local port may be anybody's, so it gets no key that OpenAI issued.
+        is_issued = _OPENAI_MARK in os.environ.get("OPENAI_API_KEY", "")
+        trusted = self._url.host == _OPENAI_HOST or (self._url.host in _LOCAL_HOSTS and not is_issued)
         self._key_variable = settings.api_key_env or ("OPENAI_API_KEY" if trusted else "")
         self.api_key = os.environ.get(self._key_variable, "").strip()
 

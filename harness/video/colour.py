@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cache
 
 import av
+import av.filter
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
 from numpy.typing import NDArray

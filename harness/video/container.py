@@ -45,10 +45,7 @@ def open_video(path: Path, place: int = 0) -> Iterator[tuple[InputContainer, av.
     options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
     name = f"file:{path.absolute()}"
     try:
-        with (
-            file_faults(path),
-            av.open(name, container_options=options, metadata_errors="ignore") as container,
-        ):
+        with file_faults(path), av.open(name, container_options=options) as container:
             if place >= len(streams := video_streams(container)):
                 raise VideoError("The file has no video stream. Give a video, not audio only.")
             stream = streams[place]

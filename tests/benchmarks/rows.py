@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Row:
-    """Each field is text with its unit, as it goes into docs/performance.md."""
+    """Each field is text with its unit, as it goes into docs/results.md."""
 
     work: str
     ours: str

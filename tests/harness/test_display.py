@@ -36,7 +36,11 @@ def library(request):
 def film(path, frame, codec="libx264", *, pts=range(3), shape=None, turn=0, pix_fmt=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 10, (X264 if codec == "libx264" else {}) | options)
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, pix_fmt or frame.format.name
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = (
+            frame.width,
+            frame.height,
+            pix_fmt or frame.format.name,
+        )
         if shape:
             stream.codec_context.sample_aspect_ratio = shape
         if turn:

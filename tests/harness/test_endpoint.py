@@ -125,3 +125,7 @@ def test_openai_s_key_goes_to_another_host_only_when_it_is_named(monkeypatch):
 
     assert key(base_url="http://gpu.invalid/v1") != "sk-planted"
     assert key(base_url="http://gpu.invalid/v1", api_key_env="OPENAI_API_KEY") == key() == "sk-planted"
+
+    monkeypatch.setenv("OPENAI_API_KEY", issued := "sk-plantedT3BlbkFJplanted")
+    assert key() == ""
+    assert key(base_url="https://api.openai.com/v1") == key(api_key_env="OPENAI_API_KEY") == issued

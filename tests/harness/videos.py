@@ -36,7 +36,7 @@ def write(
     )
     with av.open(str(path), "w", container_options=muxer or {}) as container:
         stream = container.add_stream(codec, rate=10, options=dict(options))
-        stream.width, stream.height, stream.pix_fmt = *size, pix_fmt
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = *size, pix_fmt
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for number, stamp in enumerate(pts):

@@ -19,8 +19,9 @@ from toolkit.progress import Progress
 from toolkit.scoring import Scorer
 
 QUESTIONS = [
-    Question(f"{n:03}", "", f"v{n % 50}", Path(f"v{n % 50}"), str(n), ("x", "y"), "A", "validation")
+    Question(f"{n:03}", "", video, Path(video), str(n), ("x", "y"), "A", "validation", unit=video)
     for n in range(100)
+    for video in [f"v{n % 50}"]
 ]
 
 

@@ -13,7 +13,7 @@ from harness.runtime.services import Models
 from tests.faulty import FaultyServer
 from tests.harness.test_decord import healthy, needs_decord
 from tests.harness.videos import wipe
-from tests.support import ScriptedModels, harness
+from tests.support import ScriptedModels, harness, make_unique
 from tests.toolkit.test_evolve import MARKER, Spy
 from toolkit.askable import drop_unaskable
 from toolkit.config import load_config
@@ -135,6 +135,7 @@ def test_a_video_that_is_undecodable_partway_is_dropped(project):
     whole = healthy(Path("v0.mp4"), pts=range(480)).read_bytes()
     for path in Path().glob("*.mp4"):
         path.write_bytes(whole)
+        make_unique(path)
     wipe(Path("v2.mp4"), [9.4])  # before the frames that opening probes, from which decord reads ahead
     settings = {"video.decoder": "decord", "harness.frames": 6}
     result = toolkit.evaluate("uniform", "config.yaml", settings, models=ScriptedModels().models)

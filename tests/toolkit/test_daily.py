@@ -19,7 +19,7 @@ import toolkit
 from harness.guard import violations
 from harness.models.executor import Reply
 from harness.video.picture import Picture
-from tests.support import OPTIONS, ScriptedModels, colour_at, harness, write_video
+from tests.support import OPTIONS, ScriptedModels, colour_at, harness, unpack, write_video
 from toolkit.cli import main
 from toolkit.commands.check import _smallest_gain
 from toolkit.config import load_config
@@ -75,7 +75,7 @@ FORMAT_1 = f"""\
 @pytest.fixture(scope="module")
 def folder(lay_out, tmp_path_factory):
     lay_out(folder := tmp_path_factory.mktemp("daily"))
-    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), folder, filter="data")
+    unpack("format_1", folder)
     write_video(folder / "new.mp4", ["blue"] * 6)
     return folder
 

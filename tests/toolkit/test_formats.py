@@ -1,10 +1,14 @@
 """What earlier releases stored still opens.
 
+The archives are in tests/fixtures.
 format_1.tar.xz holds the tracking store and race storage of a 15-candidate search on `lay_out`'s project,
 made with scripted models by commit b6e63e1, in a folder that no longer exists. format_2.tar.xz is the same
-by commit b157d88, with an audit of 3, and a second search that Ctrl-C stopped.
+by commit b157d88, with an audit of 3, and a second search that Ctrl-C stopped. format_2_journal.tar.xz
+is a whole project by commit c2496a5, without its cache: a finished search, its exported champion, a search
+that Ctrl-C stopped after 12 candidates, and in paid.json the calls that this one had made.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -15,17 +19,19 @@ import optuna
 import pytest
 
 import toolkit
-from tests.support import ScriptedModels
+from harness.cache import content_key
+from tests.support import OPTIONS, ScriptedModels, unpack
 from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import Tracker
 
 SEARCH = "c150002cef2f4ab8b1afc19ad07bc677"
 FINISHED_2, STOPPED_2 = "8607aba549484a81b0bc1b23a9f41bd7", "2fc7cf2bb1684cdab7d2b84c7ee2fb87"
+FINISHED, STOPPED = "0a5424c1dd9f473794f0a8d31370ea6e", "04a609d1c39f4d93ad49a2191a510d96"
 
 
 @pytest.fixture
 def format_1(project):
-    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), filter="data")
+    unpack("format_1")
 
 
 def test_a_search_of_format_1_gives_the_figures_that_it_gave(format_1):
@@ -87,7 +93,7 @@ def test_resuming_a_search_of_format_1_points_to_analyze(format_1):
 
 
 def test_searches_of_format_2_open_and_only_the_finished_one_resumes(project):
-    shutil.unpack_archive(Path(__file__).with_name("format_2.tar.xz"), filter="data")
+    unpack("format_2")
     result = toolkit.analyze(FINISHED_2, report="report.html")
     assert (result.questions, result.verdict_noise, result.power, result.gap) == pytest.approx(
         (12, 25, 0.027954, 0), abs=1e-5
@@ -103,3 +109,32 @@ def test_searches_of_format_2_open_and_only_the_finished_one_resumes(project):
     assert (resumed.candidates, resumed.champion.name, resumed.champion.held_out) == (16, "clip_topk", 100)
     with pytest.raises(toolkit.InputError, match="kept no journal"):
         toolkit.evolve(resume=STOPPED_2)
+
+
+@pytest.fixture
+def with_journal(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    unpack("format_2_journal")
+    return ScriptedModels()
+
+
+def test_a_stopped_search_of_format_2_goes_on_in_its_own_run_and_pays_for_no_call_again(with_journal):
+    resumed = toolkit.evolve(resume=STOPPED, models=with_journal.models)
+    whole = toolkit.evolve(resume=FINISHED)
+    assert (resumed.run_id, resumed.candidates) == (STOPPED, 16)
+    assert (resumed.champion.name, resumed.champion.held_out) == (whole.champion.name, 100)
+    asked = {content_key(one.prefix, one.prompt, one.max_tokens)[:12] for one in with_journal.requests}
+    assert asked and asked.isdisjoint(json.loads(Path("paid.json").read_text()))
+    ours, theirs = (toolkit.analyze(one) for one in (STOPPED, FINISHED))
+    assert [stage.candidates for stage in ours.stages] == [stage.candidates for stage in theirs.stages]
+
+
+def test_an_exported_harness_of_format_1_answers_under_its_own_settings(with_journal):
+    answer = toolkit.ask("champion.py", "v2.mp4", "Which colour?", OPTIONS, models=with_journal.models)
+    assert (answer.option, answer.frames) == ("green", 4)
+
+
+def test_evaluate_keeps_an_exported_file_s_limits_where_the_config_sets_none(with_journal):
+    Path("short.py").write_text(Path("champion.py").read_text().replace("tokens: 16", "tokens: 5"))
+    toolkit.evaluate("short.py", "config.yaml", models=with_journal.models)
+    assert {one.max_tokens for one in with_journal.requests} == {5}

@@ -103,7 +103,8 @@ def test_a_proposer_is_asked_nothing_twice_and_a_finished_search_costs_nothing(p
     result = evolve("config.yaml", settings, resume="latest", proposer=proposers[2])
     assert (proposers[1].calls, proposers[2].calls) == (2, unbroken.calls - 2)
     records = [record_of(Path.cwd(), one.run_id) for one in (again, result)]
-    (warning,) = [record["SEARCH"]["artifacts"]["summary.json"].pop("warnings") for record in records][1]
+    first, second = (set(one["SEARCH"]["artifacts"]["summary.json"].pop("warnings")) for one in records)
+    (warning,) = second - first
     assert (differences(*records), "2 earlier searches" in warning) == ([], True)
 
     assert toolkit.evolve(resume=run_id) == result
@@ -157,20 +158,20 @@ def test_the_first_reply_is_the_record_whatever_becomes_of_the_cache(project):
     assert 0 < len(looks) == len(set(looks))
 
 
-def test_a_replay_that_leaves_the_record_stops_before_it_writes(project, monkeypatch):
+def test_a_replay_that_leaves_the_record_writes_to_a_new_one(project, monkeypatch):
     run_id = stop(5, "config.yaml", SMALL)
+    with pytest.raises(KeyboardInterrupt):
+        evolve(resume=run_id, progress=(progress := StopAt(5)))
+    assert progress.answers == 0
+
     before = record_of(Path.cwd(), run_id)
-    with monkeypatch.context() as patch:
-        patch.setattr("stages.loop.ROUND", 2)
-        with pytest.raises(toolkit.InputError, match="its record has `propose for brsi #"):
-            evolve(resume=run_id)
+    monkeypatch.setattr("stages.loop.ROUND", 2)
+    result = evolve(resume=run_id)
+    assert result.run_id != run_id and "its record has `propose for brsi #" in " ".join(result.warnings)
     assert differences(before, record_of(Path.cwd(), run_id)) == [
         "/SEARCH/status: 'KILLED' != 'FAILED'",
         "/brsi/status: 'KILLED' != 'FAILED'",
     ]
-    with pytest.raises(KeyboardInterrupt):
-        evolve(resume=run_id, progress=(progress := StopAt(5)))
-    assert progress.answers == 0
 
 
 def test_hours_count_only_while_the_search_runs(project, monkeypatch):

@@ -13,7 +13,7 @@ import mlflow
 import pytest
 
 from harness.errors import InputError
-from tests.support import write_video
+from tests.support import unpack, write_video
 from toolkit.config import load_config
 from toolkit.signals import stoppable
 from toolkit.tracking.databases import race_storage
@@ -35,7 +35,7 @@ print(json.dumps([(one.exit_code, one.output) for one in results]))
 
 
 def test_a_read_only_folder_is_read_and_a_new_run_is_refused(project, tmp_path_factory, chat_server):
-    shutil.unpack_archive(Path(__file__).with_name("format_2.tar.xz"), filter="data")
+    unpack("format_2")
     mine, paths = tmp_path_factory.mktemp("mine"), [Path(), *Path().rglob("*")]
     with pytest.MonkeyPatch.context() as patch:  # on a copy, so that the original's paths stay unmended
         patch.chdir(shutil.copytree(Path(), mine / "copy"))

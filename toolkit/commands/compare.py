@@ -116,8 +116,8 @@ def compare(
         )
         for run, top in zip(runs, tops, strict=True)
     ]
-    old, new = (tracker.text(side.run_id, SOURCE) for side in sides)
-    return CompareResult(sides[0], sides[1], splits, diff(old, new, sides[0].name, sides[1].name))
+    before, after = (tracker.text(side.run_id, SOURCE) for side in sides)
+    return CompareResult(sides[0], sides[1], splits, diff(before, after, sides[0].name, sides[1].name))
 
 
 def _answers(tracker: Tracker, run: Any, split: str) -> dict[str, Row]:

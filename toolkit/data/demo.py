@@ -113,7 +113,7 @@ def _scenery(sky: str, hills: str) -> Image.Image:
 def _write(path: Path, slides: list[Image.Image]) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=_FPS, options={"qp": "0", "preset": "ultrafast"})
-        stream.width = stream.height = _SIZE
+        stream.cctx.width = stream.cctx.height = _SIZE
         for slide in slides:
             frame = av.VideoFrame.from_image(slide).reformat(format="yuv420p")
             for _ in range(_SLIDE_S * _FPS):

@@ -151,8 +151,8 @@ def models_of(bench: Workbench, given: Models | None, proposer: object) -> dict[
         elif role == "executor":
             identity = bench.runtime.services.executor.executor.identity
             known["The digest of the executor's commit and precision"] = identity[:16]
-        elif identity := getattr(getattr(bench.runtime.services, role), "weights_identity", None):
-            known[f"The digest of the {role}'s commit"] = identity[:16]
+        elif weights := getattr(getattr(bench.runtime.services, role), "weights_identity", None):
+            known[f"The digest of the {role}'s commit"] = weights[:16]
     if folder := config.proposer.templates:
         known["The digest of proposer.templates"] = _sampled(folder)
     return known
