@@ -1,1 +1,1 @@
-"""Statistics as pure functions. Per-question scores run from 0 to 1; results are in percent or points."""
+"""How much of a search's gain is real."""

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.intervals import Array
-from analysis.ranking import best_first
-from analysis.verdicts import PairedGain, Verdict, clustered_noise, paired_gain, verdict
+from analysis.stats.intervals import Array
+from analysis.stats.ranking import best_first
+from analysis.stats.verdicts import PairedGain, Verdict, clustered_noise, paired_gain, verdict
 
 Control = Literal["no_frames", "other_video"]
 Unit = Literal["video", "group"]

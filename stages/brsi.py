@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import sqrt
 
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.protocols import Brief
 from stages.records import Candidate, pareto_front, ranked
 from stages.settings import ParentRule

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from analysis.transfer import Forecast, Selection, forecast, noise_share
-from stages.loop import Search
+from analysis.stats.transfer import Forecast, Selection, forecast, sibling_noise
+from stages.engine.loop import Search
 from stages.records import Candidate, ranked
 
 
@@ -15,7 +15,7 @@ def foresee(search: Search, champion: Candidate, n_held_out: int) -> Forecast | 
     broods = defaultdict(list)
     for candidate in everyone.values():
         broods[candidate.proposal.parent if candidate.reference else None].append(candidate.scores_on(ids))
-    share = noise_share(map(np.array, broods.values()), videos)
+    share = sibling_noise(map(np.array, broods.values()), videos)
     leader = champion
     while leader.stage == "scale":
         leader = everyone[str(leader.proposal.parent)]

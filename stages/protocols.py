@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from analysis.warmup import WarmReport
+from analysis.stats.warmup import WarmReport
 from stages.axes import Axis, Charter
 from stages.records import Candidate, Evaluation, Proposal, Stage
 from stages.slots import Slot

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from analysis.intervals import Array
-from analysis.ranking import best_first, front_of
-from analysis.verdicts import Verdict
+from analysis.stats.intervals import Array
+from analysis.stats.ranking import best_first, front_of
+from analysis.stats.verdicts import Verdict
 from harness.usage import Exchange, Usage
 
 Stage = Literal["seed", "warm", "probe", "race", "compose", "merge", "scale", "brsi"]

@@ -8,9 +8,9 @@ from optuna.storages import BaseStorage
 
 from harness.errors import DeadEndError
 from stages.brsi import run_brsi
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.records import Candidate, Proposal, pareto_front, ranked
-from stages.srsi import run_srsi
+from stages.srsi.method import run_srsi
 
 logger = logging.getLogger(__name__)
 

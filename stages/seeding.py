@@ -3,18 +3,18 @@
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from harness.runtime.dry import ClipShape, dry_run
+from harness.runtime.dry_run import ClipShape, dry_run
 from harness.seeds import seed_source
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
 from stages.proposers.builtin.recipe import Part, Recipe
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.records import Proposal
 
 _UNSURE = 0.4  # so that a seed takes every path that it has
 
 
-def default_seeds(terms: Terms) -> list[Proposal]:
+def default_seeds(terms: Constraints) -> list[Proposal]:
     """Those of the paper's six that lie in the search space.
 
     A space of one or two families starts from three simple seeds and two of its own.
@@ -34,7 +34,7 @@ def default_seeds(terms: Terms) -> list[Proposal]:
     ]
 
 
-def _own_seeds(terms: Terms) -> list[Proposal]:
+def _own_seeds(terms: Constraints) -> list[Proposal]:
     """The library's first mechanisms for each family in turn, each on its own."""
     # A resumed search must choose the same ones, so the choice goes by the settings alone.
     costs = Costs(replace(terms, clip=ClipShape(), probabilities=True))

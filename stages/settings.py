@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from harness.settings import Settings, Url, as_list
 from harness.usage import FAMILIES, Family
 from stages.axes import Axis
-from stages.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
-from stages.proposers.terms import Feedback
+from stages.engine.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
+from stages.proposers.constraints import Feedback
 
 ParentRule = Literal["none", "champion", "random", "clade_ucb"]
 Families = Annotated[tuple[Family, ...], BeforeValidator(as_list)]

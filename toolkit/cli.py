@@ -15,7 +15,7 @@ import click
 
 import toolkit
 from harness.credentials import without_secrets
-from toolkit.signals import EXIT_CODE, stoppable
+from toolkit.terminal.signals import EXIT_CODE, stoppable
 
 _Split = Literal["validation", "held-out", "all"]
 _SPLITS = click.Choice(get_args(_Split))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from analysis.intervals import Array, MissingError, Sample
 from analysis.records import Entry, SearchRecord, answered
-from analysis.verdicts import hits
+from analysis.stats.intervals import Array, MissingError, Sample
+from analysis.stats.verdicts import hits
 
 _BROKEN_PP = 10  # candidates this far below the best seed say nothing of the differences among the rest
 

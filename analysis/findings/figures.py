@@ -8,13 +8,13 @@ from statistics import fmean
 
 import numpy as np
 
-from analysis import evidence, shares
 from analysis.findings import audit
 from analysis.findings.missing import Reasons, need
 from analysis.findings.stages import StageFigures, pooled_stage, stage_figures
-from analysis.intervals import Array, Estimate, Interval, MissingError, Sample, pooled_mean
 from analysis.records import SearchRecord, Side
-from analysis.verdicts import detectable_gain, paired_gain, verdict_noise
+from analysis.stats import evidence, shares
+from analysis.stats.intervals import Array, Estimate, Interval, MissingError, Sample, pooled_mean
+from analysis.stats.verdicts import detectable_gain, paired_gain, verdict_noise
 
 NO_CHAMPION = "no champion has been scored on held-out"
 NO_MAJORITY = "the search did not track it, and only its own scorer can mark a constant answer"

@@ -6,9 +6,9 @@ import numpy as np
 
 from analysis.findings.figures import NO_CHAMPION, NO_MAJORITY
 from analysis.findings.missing import need
-from analysis.intervals import MissingError
 from analysis.records import Control, Entry, SearchRecord, answered, percent
-from analysis.verdicts import Flips, PairedGain, flips, mean_interval, score_interval
+from analysis.stats.intervals import MissingError
+from analysis.stats.verdicts import Flips, PairedGain, flips, mean_interval, score_interval
 
 
 @dataclass(frozen=True)

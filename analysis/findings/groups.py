@@ -12,10 +12,10 @@ from analysis.findings import gain
 from analysis.findings.figures import NO_CHAMPION, Figures, figures, mean_of_searches
 from analysis.findings.missing import Reasons, need
 from analysis.findings.search import SearchFindings, search_findings
-from analysis.groups import GroupTest, divergence, group_test
-from analysis.intervals import Estimate, MissingError, Sample
 from analysis.records import Entry, SearchRecord, answered, percent
-from analysis.verdicts import PairedGain
+from analysis.stats.groups import GroupTest, divergence, group_test
+from analysis.stats.intervals import Estimate, MissingError, Sample
+from analysis.stats.verdicts import PairedGain
 
 DEFAULT_GAIN_PP = 1.0
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.intervals import Interval, MissingError, video_codes
-from analysis.lattice import (
+from analysis.records import Entry, SearchRecord, answered
+from analysis.stats.intervals import Interval, MissingError, video_codes
+from analysis.stats.lattice import (
     Interaction,
     cells_of,
     factorial_contrast,
@@ -13,11 +14,10 @@ from analysis.lattice import (
     interaction,
     interaction_terms,
 )
-from analysis.race import AxisEffect, axis_effect
-from analysis.records import Entry, SearchRecord, answered
-from analysis.stopping import full_gains, outlook
-from analysis.verdicts import PairedGain, Verdict, mean_interval
-from analysis.warmup import Observation, WarmReport, warm_report
+from analysis.stats.race import AxisEffect, axis_effect
+from analysis.stats.stopping import full_gains, outlook
+from analysis.stats.verdicts import PairedGain, Verdict, mean_interval
+from analysis.stats.warmup import Observation, WarmReport, warm_report
 
 
 @dataclass(frozen=True)

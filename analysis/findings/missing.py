@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from analysis.intervals import MissingError
+from analysis.stats.intervals import MissingError
 
 T = TypeVar("T")
 

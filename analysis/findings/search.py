@@ -7,16 +7,16 @@ from itertools import accumulate
 from statistics import fmean
 from typing import get_args
 
-from analysis.evidence import VerdictModel
 from analysis.findings import gain
 from analysis.findings.figures import NO_CHAMPION, Figures, Pool, figures
 from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
 from analysis.findings.missing import Reasons, need
-from analysis.intervals import Interval, MissingError
-from analysis.quotation import Quotation, quotation_test
 from analysis.records import Control, Dropped, Reuse, SearchRecord, Unit, answered, percent
-from analysis.shares import winner_forecast
-from analysis.warmup import WarmReport
+from analysis.stats.evidence import VerdictModel
+from analysis.stats.intervals import Interval, MissingError
+from analysis.stats.quotation import Quotation, quotation_test
+from analysis.stats.shares import winner_forecast
+from analysis.stats.warmup import WarmReport
 
 _LOCK_IN = 1.2  # times the default frames
 _NO_FORECAST = "it is made when the champion is chosen, and needs two validation videos or groups"

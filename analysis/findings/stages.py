@@ -6,7 +6,7 @@ from math import sqrt
 from statistics import fmean
 
 from analysis.records import SearchRecord
-from analysis.verdicts import power, questions_needed
+from analysis.stats.verdicts import power, questions_needed
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from analysis.findings.figures import Figures
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.words import CONTROLS, span
-from analysis.intervals import Interval
-from analysis.verdicts import PairedGain
+from analysis.stats.intervals import Interval
+from analysis.stats.verdicts import PairedGain
 
 MISSING = "missing"
 

@@ -7,9 +7,9 @@ from analysis.findings.figures import Figures
 from analysis.findings.gain import Comparison, Standing
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
-from analysis.intervals import Interval
 from analysis.records import Dropped
-from analysis.verdicts import PairedGain
+from analysis.stats.intervals import Interval
+from analysis.stats.verdicts import PairedGain
 
 CONTROLS = {"no_frames": "with no frames", "other_video": "with another video's frames"}
 

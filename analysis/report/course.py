@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from analysis.lineage import ancestry
-from analysis.ranking import front_of
 from analysis.records import Entry, SearchRecord
 from analysis.report.style import CHAMPION, FAINT, INK, STAGE_COLOURS, STAR, Plot, plot
+from analysis.stats.lineage import ancestry
+from analysis.stats.ranking import front_of
 
 Point = tuple[float, float]
 

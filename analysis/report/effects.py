@@ -11,9 +11,9 @@ from analysis.findings.figures import Figures
 from analysis.findings.groups import Findings
 from analysis.findings.method import Axis, Lattice
 from analysis.findings.words import span
-from analysis.race import GATE_PP, GATE_Z
 from analysis.records import SearchRecord
 from analysis.report.style import CHAMPION, FAINT, INK, STAGE_COLOURS, Plot, plot
+from analysis.stats.race import GATE_PP, GATE_Z
 
 _GROUP_COLOURS = [STAGE_COLOURS[stage] for stage in ("race", "warm", "merge", "compose", "probe", "seed")]
 

@@ -16,10 +16,10 @@ from analysis.findings import tables, words
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.tables import Table
-from analysis.lineage import ancestry, diff
 from analysis.records import Entry, SearchRecord
 from analysis.report import course, effects
 from analysis.report.style import Plot
+from analysis.stats.lineage import ancestry, diff
 
 _FORMATTER = HtmlFormatter(style="friendly", nobackground=True, cssclass="code")
 

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from harness.answers.letters import read_choice
+from harness.answers.spans import Span, read_span, span_text
+from harness.answers.texts import read_text
 from harness.context import Kind, View, letters, standard_prompt
 from harness.models.executor import Reply
 from harness.models.probabilities import LONE_LETTER
-from harness.replies import read_choice
 from harness.runtime.calls import Count, Pixels, Tokens, primitive
 from harness.runtime.dialogue import thin
 from harness.runtime.services import Services
 from harness.runtime.tools import ToolSession
 from harness.settings import HarnessSettings
-from harness.spans import Span, read_span, span_text
-from harness.texts import read_text
 from harness.video.clip import Clip
 
 _PLACES_TRIED = 4  # at each end of a reply, since each try reads all of it again

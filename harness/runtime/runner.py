@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from harness.answers.spans import Span
 from harness.cache import Caches
 from harness.context import kind_of
 from harness.errors import RequestRefusedError
@@ -15,7 +16,6 @@ from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
 from harness.sandbox.host import ForkLostError, RefusalError, Sandbox
 from harness.settings import RuntimeSettings
-from harness.spans import Span
 from harness.usage import Exchange, Usage
 from harness.video.clip import VideoLibrary
 

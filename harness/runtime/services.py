@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from harness.cache import Caches, Store
-from harness.models.detector import Detector, DetrDetector, NoDetector
+from harness.models.detectors.base import Detector, DetrDetector, NoDetector
+from harness.models.detectors.grounding_dino import GroundingDinoDetector
 from harness.models.executor import CachedExecutor, Executor
-from harness.models.grounding_dino import GroundingDinoDetector
-from harness.models.open_clip import OpenClipRetriever
-from harness.models.retriever import CaptionRetriever, Retriever
+from harness.models.retrievers.base import CaptionRetriever, Retriever
+from harness.models.retrievers.open_clip import OpenClipRetriever
 from harness.settings import RuntimeSettings
 
 
@@ -37,7 +37,7 @@ def build_services(settings: RuntimeSettings, caches: Caches, given: Models) -> 
 def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
     # Each back end takes seconds to import, and needs nothing of the other.
     if settings.executor.backend == "openai":
-        from harness.models.endpoint import EndpointExecutor
+        from harness.models.endpoint.executor import EndpointExecutor
 
         return EndpointExecutor(settings.executor, settings.harness.frames)
     from harness.models.local import LocalExecutor

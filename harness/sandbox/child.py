@@ -19,11 +19,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness.answers.spans import span_text
 from harness.base import Harness
 from harness.context import Context
 from harness.sandbox.confine import confine
 from harness.sandbox.wire import ALLOWED_MODULES, MAX_MESSAGE_BYTES, Channel
-from harness.spans import span_text
 
 _FILENAME = "candidate.py"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.sandbox.host import Sandbox
 from stages.proposers.builtin import BuiltinProposer
+from stages.proposers.constraints import Constraints, Journal
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import Agent
 from stages.proposers.workspace.briefs import Briefs
 from stages.proposers.workspace.proposer import WorkspaceProposer
@@ -41,7 +41,7 @@ def check_proposer(settings: ProposerSettings, private: Sequence[Path], *, confi
 
 
 @contextmanager
-def open_proposer(settings: ProposerSettings, terms: Terms, journal: Journal) -> Iterator[Proposer]:
+def open_proposer(settings: ProposerSettings, terms: Constraints, journal: Journal) -> Iterator[Proposer]:
     if settings.backend == "builtin":
         yield BuiltinProposer(terms)
         return

@@ -5,11 +5,11 @@ from contextlib import closing
 from typing import Any
 
 from harness.errors import InfrastructureError, InputError
-from harness.models.call_errors import CallError
-from harness.models.client import Server
-from harness.models.site import SECRET_CHARS
+from harness.models.endpoint.client import Server
+from harness.models.endpoint.errors import CallError
+from harness.models.endpoint.server import SECRET_CHARS
+from stages.proposers.constraints import Constraints, Journal
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 from stages.proposers.workspace.conversation import Conversation, Message
 from stages.proposers.workspace.toolbox import Toolbox, as_json_object, schemas
@@ -39,7 +39,7 @@ def check_llm(settings: ProposerSettings) -> None:
 class LlmAgent:
     has_shell = False
 
-    def __init__(self, settings: ProposerSettings, terms: Terms, journal: Journal) -> None:
+    def __init__(self, settings: ProposerSettings, terms: Constraints, journal: Journal) -> None:
         self._settings = settings
         self._frames = terms.feedback == "multimodal" and terms.viewer is not None
         self._journal = journal

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from analysis.agreement import difference_p
+from analysis.stats.agreement import difference_p
 
 
 def test_steady_disagreement_has_the_chance_of_its_arrangement():

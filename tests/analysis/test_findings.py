@@ -7,7 +7,7 @@ from analysis.findings.figures import Pool
 from analysis.findings.groups import findings
 from analysis.findings.words import conclusions
 from analysis.report.page import page
-from tests.analysis.simulated import World, simulate
+from tests.support.simulated_records import World, simulate
 
 SMALL = World(candidates=20, audit=20)
 

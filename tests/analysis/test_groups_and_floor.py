@@ -14,9 +14,9 @@ from analysis.findings.groups import findings
 from analysis.findings.tables import champion_tables, group_tables, lattice_table
 from analysis.findings.words import conclusions, warnings
 from analysis.records import Entry, SearchRecord, Side
-from analysis.shares import noise_share
-from analysis.verdicts import clustered_noise, flips, verdict
-from analysis.warmup import Observation, warm_report
+from analysis.stats.shares import noise_share
+from analysis.stats.verdicts import clustered_noise, flips, verdict
+from analysis.stats.warmup import Observation, warm_report
 
 NAN = np.nan
 UNITS = np.repeat(list("abcd"), 10)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from statsmodels.regression.linear_model import OLS
 
 from analysis.findings.figures import Pool
-from analysis.intervals import video_errors, video_freedom
-from analysis.verdicts import paired_gain
-from tests.analysis.calibration import calibrate
-from tests.analysis.simulated import World, simulate
+from analysis.stats.intervals import video_errors, video_freedom
+from analysis.stats.verdicts import paired_gain
+from tests.support.coverage import calibrate
+from tests.support.simulated_records import World, simulate
 
 video_sizes = st.lists(st.integers(1, 9), min_size=2, max_size=8)
 

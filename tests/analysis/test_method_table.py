@@ -6,11 +6,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis import evidence, shares
-from analysis.groups import divergence, group_test
-from analysis.intervals import MissingError, Sample
-from analysis.quotation import quotation_test
-from analysis.verdicts import detectable_gain, flips, paired_gain, power, questions_needed, verdict_noise
+from analysis.stats import evidence, shares
+from analysis.stats.groups import divergence, group_test
+from analysis.stats.intervals import MissingError, Sample
+from analysis.stats.quotation import quotation_test
+from analysis.stats.verdicts import (
+    detectable_gain,
+    flips,
+    paired_gain,
+    power,
+    questions_needed,
+    verdict_noise,
+)
 
 
 def near(value):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from analysis.lattice import factorial_contrast
-from analysis.race import axis_effect, probe_survivors
+from analysis.stats.lattice import factorial_contrast
+from analysis.stats.race import axis_effect, probe_survivors
 
 
 @pytest.fixture(params=range(3))

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.lattice import cells_of, factorial_contrast, interaction
-from analysis.race import axis_effect, n_survivors, probe_survivors
-from analysis.transfer import Selection, forecast, noise_share
-from analysis.verdicts import paired_gain, power, score_interval, verdict
-from analysis.warmup import Observation, Rung, warm_report
+from analysis.stats.lattice import cells_of, factorial_contrast, interaction
+from analysis.stats.race import axis_effect, n_survivors, probe_survivors
+from analysis.stats.transfer import Selection, forecast, sibling_noise
+from analysis.stats.verdicts import paired_gain, power, score_interval, verdict
+from analysis.stats.warmup import Observation, Rung, warm_report
 
 pairs = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=4, max_size=40)
 
@@ -104,7 +104,7 @@ def test_the_forecast_takes_away_a_winner_s_luck():
         scores = 1.0 * (rng.random((30, 120)) < 0.5)  # no harness is better than another
         winner = scores[scores.mean(axis=1).argmax()]
         foreseen = forecast(
-            winner, Selection(winner, scores[:6], 30, noise_share([scores], videos)), videos, 240
+            winner, Selection(winner, scores[:6], 30, sibling_noise([scores], videos)), videos, 240
         )
         low, high = foreseen.interval
         covered += low <= 100 * rng.binomial(240, 0.5) / 240 <= high
@@ -117,7 +117,7 @@ def test_the_forecast_keeps_a_real_gain_and_ignores_a_broken_seed():
     rng, videos = np.random.default_rng(0), np.repeat(range(400), 3)
     brood = 1.0 * (rng.random((30, 1200)) < np.linspace(0.3, 0.8, 30)[:, None])
     brood[:10, 300:] = np.nan  # stopped
-    share, seed = noise_share([brood], videos), 1.0 * (rng.random(1200) < 0.6)
+    share, seed = sibling_noise([brood], videos), 1.0 * (rng.random(1200) < 0.6)
     foreseen = forecast(brood[-1], Selection(brood[-1], [seed], 30, share), videos, 1200)
     assert foreseen.interval[0] < 80 < foreseen.interval[1]
     assert (

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from harness.settings import CacheSettings
 from tests.benchmarks.rows import Row, show
-from tests.servers import mlflow_server
-from tests.toolkit import puppet
+from tests.support import puppet
+from tests.support.programs import mlflow_server
 from toolkit.tracking.store import FORMAT_VERSION
 
 FOLDER = CacheSettings().dir / "benchmarks" / f"analyze-{FORMAT_VERSION}"

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import toolkit
-from analysis.verdicts import paired_gain
-from toolkit.config import load_config
+from analysis.stats.verdicts import paired_gain
+from toolkit.config.loading import load_config
 from toolkit.data.demo import make_demo
 
 

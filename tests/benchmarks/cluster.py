@@ -7,11 +7,11 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks.rows import Row, show
-from tests.servers import dask_cluster
-from tests.support import ChatServer, harness, write_dataset
-from toolkit.config import load_config
+from tests.support.programs import dask_cluster
+from tests.support.scripted import ChatServer, harness, write_dataset
+from toolkit.config.loading import load_config
+from toolkit.evaluation.context import open_context
 from toolkit.progress import Progress
-from toolkit.workbench import open_workbench
 
 VIDEOS, HARNESSES, WORKERS = 50, 30, 2
 SOURCE = harness("return ctx.vlm_answer(ctx.uniform_indices(4))")
@@ -23,13 +23,13 @@ def measure(settings, processes):
     def cpu_s():
         return [sum(process.cpu_times()[:2]) for process in processes]
 
-    with open_workbench(load_config("default", settings), (), (), Progress(), None) as bench:
-        questions = bench.dataset.questions
-        bench.scorer.score([(SOURCE, questions)])
+    with open_context(load_config("default", settings), (), (), Progress(), None) as context:
+        questions = context.dataset.questions
+        context.scorer.score([(SOURCE, questions)])
         before, started = cpu_s(), time.perf_counter()
-        sheets = bench.scorer.score([(f"{SOURCE}# {n}\n", questions) for n in range(HARNESSES)])
+        all_results = context.scorer.score([(f"{SOURCE}# {n}\n", questions) for n in range(HARNESSES)])
         seconds, after = time.perf_counter() - started, cpu_s()
-    answers = sum(len(sheet.answers) for sheet in sheets if not sheet.failure)
+    answers = sum(len(results.answers) for results in all_results if not results.failure)
     return answers / seconds, [
         1000 * (end - start) / answers for start, end in zip(before, after, strict=True)
     ]

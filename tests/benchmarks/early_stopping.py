@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.race import axis_effect
-from stages.stopping import full_verdicts
+from analysis.stats.race import axis_effect
+from stages.engine.stopping import full_verdicts
 from tests.benchmarks.rows import Row, show
-from tests.stages.sheets import Contest, backbone, child, in_threes
+from tests.support.recorded_scores import Contest, backbone, child, in_threes
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 SLOTS = 64

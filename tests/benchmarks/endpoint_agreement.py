@@ -15,7 +15,7 @@ from pathlib import Path
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import toolkit
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 
 
 def answers(config, **overrides):

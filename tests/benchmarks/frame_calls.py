@@ -22,7 +22,7 @@ from harness.models.executor import Reply
 from harness.runtime import Runtime
 from harness.runtime.memo import MemoClip
 from tests.benchmarks.footage import FOLDER, FPS, encode
-from tests.support import COLOURS, OPTIONS, ScriptedModels
+from tests.support.scripted import COLOURS, OPTIONS, ScriptedModels
 
 MINUTES = 10
 SPLITS = ("validation", "held-out")  # a video for each

@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from harness.models.detector import Found
+from harness.models.detectors.base import Found
 from harness.models.executor import Reply, Request
 from harness.video.picture import Picture
 
@@ -110,7 +110,7 @@ class _HashedModels:
 
 
 def _write_data(folder):
-    from tests.support import write_video
+    from tests.support.scripted import write_video
 
     rng, rows = random.Random(0), []
     for video in range(_VIDEOS + 1):  # the last is held out
@@ -139,7 +139,7 @@ def record():
     from harness.runtime.services import Models
     from tests.benchmarks import recording
     from tests.benchmarks.plain_loop import loaded_workbench
-    from toolkit.config import load_config
+    from toolkit.config.loading import load_config
 
     hashed, pictures, calls = _HashedModels(), {}, {}
     models = Models(hashed, hashed, hashed)
@@ -165,12 +165,12 @@ def record():
             "search.candidates": _CANDIDATES,
         }
         recording.record(folder / "rounds.jsonl", "default", overrides, models)
-        with loaded_workbench(load_config("default", overrides), models) as bench:
-            bench.runtime.services.executor.complete = hashed.complete  # repeated calls are recorded too
+        with loaded_workbench(load_config("default", overrides), models) as context:
+            context.runtime.services.executor.complete = hashed.complete  # repeated calls are recorded too
             rounds = [
                 [
-                    answer(bench.runtime, proposal.source, question)
-                    for question in bench.dataset.side("validation")
+                    answer(context.runtime, proposal.source, question)
+                    for question in context.dataset.side("validation")
                     for proposal in one.proposals
                 ]
                 for one in recording.read_rounds(folder / "rounds.jsonl")

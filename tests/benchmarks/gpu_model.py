@@ -7,7 +7,7 @@ import transformers
 from tokenizers import trainers
 from tokenizers.pre_tokenizers import ByteLevel
 
-from tests.harness.random_qwen import SPECIAL, byte_tokenizer, save_model
+from tests.support.random_qwen import SPECIAL, byte_tokenizer, save_model
 
 # With these it has the published model's 8,767,123,696 parameters.
 TEXT = {

@@ -18,9 +18,9 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from tests.benchmarks.rows import Row, show
-from tests.servers import wait_until
-from tests.support import write_dataset
-from tests.toolkit.stops import (
+from tests.support.programs import wait_until
+from tests.support.scripted import write_dataset
+from tests.support.stops import (
     CONCURRENCY,
     RESUME,
     START,

@@ -17,14 +17,14 @@ from pathlib import Path
 import av
 from PIL import ImageDraw
 
+from harness.answers.letters import read_choice
 from harness.cache import Store
 from harness.context import mc_prompt
-from harness.replies import read_choice
 from harness.video.clip import VideoLibrary
 from tests.benchmarks.plain_loop import PlainExecutor, precision
 from tests.benchmarks.rows import Row, show
-from tests.support import write_video
-from toolkit.config import load_config
+from tests.support.scripted import write_video
+from toolkit.config.loading import load_config
 from toolkit.data.demo import make_demo
 
 PEER_PYTHON = Path(sys.prefix) / "lmms-eval" / "bin" / "python"

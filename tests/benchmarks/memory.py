@@ -37,7 +37,7 @@ from tests.benchmarks.workload import (
     write_questions,
     write_videos,
 )
-from toolkit.answering import ThreadAnswerer
+from toolkit.evaluation.local_runner import LocalRunner
 
 _REAL_ANSWERS = 4
 _TARGET_GB = 1.5
@@ -88,7 +88,7 @@ def _bytes(process):
 
 def search(scale):
     write_questions(write_videos(2, 80, 4, (64, 48)), 450 * scale, 2250 * scale)
-    with patch.object(ThreadAnswerer, "answer_all", _mostly_copied(ThreadAnswerer.answer_all)):
+    with patch.object(LocalRunner, "answer_all", _mostly_copied(LocalRunner.answer_all)):
         settings = {**SETTINGS, "search.stop_alpha": None}
         return Stopwatch().run(toolkit.evolve, "default", settings, models=InstantModels().models)
 
@@ -96,10 +96,10 @@ def search(scale):
 def _mostly_copied(answer_all):
     real, rng = defaultdict(list), random.Random(0)
 
-    def copying(answerer, jobs):
+    def copying(runner, jobs):
         for job in jobs:
             if len(known := real[job.source]) < _REAL_ANSWERS:
-                known.extend(result for _, result in answer_all(answerer, iter([job])))
+                known.extend(result for _, result in answer_all(runner, iter([job])))
             if isinstance(result := rng.choice(known), Outcome):
                 odds = {letter: rng.random() for letter in "ABCD"}
                 result = replace(

@@ -12,8 +12,8 @@ from harness.models.executor import TOP_TOKENS, Reply
 from harness.models.probabilities import letter_of, letter_probabilities
 from harness.models.weights import Weights, choose_device
 from harness.runtime import Task
+from toolkit.evaluation.context import open_context
 from toolkit.progress import Progress
-from toolkit.workbench import open_workbench
 
 
 def precision():
@@ -89,20 +89,20 @@ class PlainExecutor:
 @contextmanager
 def loaded_workbench(config, models):
     """A workbench whose models are all in memory, so that neither side's time includes loading."""
-    with open_workbench(config, ("validation",), (), Progress(), models) as bench:
-        bench.runtime.services.retriever.check()
-        bench.runtime.services.detector.check()
-        yield bench
+    with open_context(config, ("validation",), (), Progress(), models) as context:
+        context.runtime.services.retriever.check()
+        context.runtime.services.detector.check()
+        yield context
 
 
-def plain_loop(bench, rounds):
+def plain_loop(context, rounds):
     """Each candidate's prediction for each validation question, by name and id."""
     return {
         proposal.name: {
-            question.id: bench.runtime.run(
+            question.id: context.runtime.run(
                 proposal.source, Task(question.path, question.text, question.options, question.end_s)
             ).prediction
-            for question in bench.dataset.side("validation")
+            for question in context.dataset.side("validation")
         }
         for one in rounds
         for proposal in one.proposals

@@ -12,9 +12,9 @@ import sys
 import numpy as np
 
 import toolkit
-from analysis.verdicts import paired_gain
+from analysis.stats.verdicts import paired_gain
 from tests.benchmarks.builtin_gains import fresh_table, scores
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 
 _RULES = ("seed_can_win", "stop_alpha", "opening", "cycle", "scale", "frame_price")
 

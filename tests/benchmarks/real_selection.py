@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from analysis.pooling import along_frames
-from analysis.verdicts import verdict
+from analysis.stats.pooling import along_frames
+from analysis.stats.verdicts import verdict
+from stages.engine.loop import Round, Search
 from stages.foresight import foresee
-from stages.loop import Round, Search
 from stages.protocols import Brief
 from stages.records import ranked
 from stages.settings import SearchSettings
 from tests.benchmarks.early_stopping import DATA
 from tests.benchmarks.rows import Row, show
-from tests.stages.sheets import Sheets
+from tests.support.recorded_scores import Sheets
 
 FRAMES = (16, 32, 64, 128, 256)
 

@@ -14,18 +14,18 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 
 from harness.runtime.services import Models
-from stages.loop import Round, Search
+from stages.engine.loop import Round, Search
 from stages.protocols import Brief
 from stages.records import ranked
 from tests.benchmarks.plain_loop import PlainExecutor, loaded_workbench, plain_loop, precision
 from tests.benchmarks.recording import read_rounds
 from tests.benchmarks.rows import Row, show
-from toolkit.config import load_config
-from toolkit.feedback import ValidationEvaluator
+from toolkit.config.loading import load_config
 from toolkit.progress import Progress
-from toolkit.spending import Meter
-from toolkit.tracking.journal import Journal
-from toolkit.tracking.ledger import MlflowLedger
+from toolkit.resume.journal import Journal
+from toolkit.search.feedback import ValidationEvaluator
+from toolkit.search.ledger import MlflowLedger
+from toolkit.search.spending import Meter
 from toolkit.tracking.records import start_top_run
 from toolkit.tracking.store import Tracker
 
@@ -54,33 +54,33 @@ class Scored:
 def _empty_workbench(overrides, models):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         config = load_config("quickstart", {**overrides, "cache.dir": folder})
-        with loaded_workbench(config, models) as bench:
-            yield bench, bench.dataset.side("validation")
+        with loaded_workbench(config, models) as context:
+            yield context, context.dataset.side("validation")
 
 
 def replay(rounds, overrides, models=None):
     """Through the search's own loop, with its tracking."""
-    with _empty_workbench(overrides, models) as (bench, questions):
+    with _empty_workbench(overrides, models) as (context, questions):
 
-        def sheet_of(candidate):
-            return bench.scorer.sheet(candidate.proposal.source, questions)
+        def results_of(candidate):
+            return context.scorer.results(candidate.proposal.source, questions)
 
-        settings, tracker = bench.config.search, Tracker(create=True)
-        run_id = start_top_run(tracker, "replay", "search", bench)
-        meter = Meter(bench.scorer.tally, time.monotonic())
-        ledger = MlflowLedger(tracker, Journal("replay"), run_id, sheet_of, lambda _: 0, meter, Progress())
-        evaluator = ValidationEvaluator(bench.scorer, questions, settings.feedback_level)
+        settings, tracker = context.config.search, Tracker(create=True)
+        run_id = start_top_run(tracker, "replay", "search", context)
+        meter = Meter(context.scorer.tally, time.monotonic())
+        ledger = MlflowLedger(tracker, Journal("replay"), run_id, results_of, lambda _: 0, meter, Progress())
+        evaluator = ValidationEvaluator(context.scorer, questions, settings.feedback_level)
         search = Search(None, evaluator, ledger, settings)
         started = time.monotonic()
         _run_rounds(search, rounds)
         seconds = time.monotonic() - started
         candidates = [*search.seeds, *search.evolved]
         predictions = {
-            candidate.name: {a.question.id: a.outcome.prediction for a in sheet_of(candidate).answers}
+            candidate.name: {a.question.id: a.outcome.prediction for a in results_of(candidate).answers}
             for candidate in candidates
         }
         champion = ranked(candidates)[0].name
-        return Scored(seconds, bench.scorer.tally(), predictions, _gold(questions), champion)
+        return Scored(seconds, context.scorer.tally(), predictions, _gold(questions), champion)
 
 
 def _run_rounds(search, rounds):
@@ -96,10 +96,10 @@ def _run_rounds(search, rounds):
 
 
 def replay_plainly(rounds, overrides, models):
-    with _empty_workbench(overrides, models) as (bench, questions):
+    with _empty_workbench(overrides, models) as (context, questions):
         started = time.monotonic()
-        predictions = plain_loop(bench, rounds)
-        return Scored(time.monotonic() - started, bench.scorer.tally(), predictions, _gold(questions))
+        predictions = plain_loop(context, rounds)
+        return Scored(time.monotonic() - started, context.scorer.tally(), predictions, _gold(questions))
 
 
 def _gold(questions):

@@ -18,8 +18,8 @@ from tests.benchmarks.lmms import write_videos
 from tests.benchmarks.plain_loop import PlainExecutor
 from tests.benchmarks.recording import Round, read_rounds, record
 from tests.benchmarks.replay import replay, replay_plainly, time_row, token_row
-from tests.support import ScriptedModels, harness, scripted_reply, write_dataset
-from toolkit.config import load_config
+from tests.support.scripted import ScriptedModels, harness, scripted_reply, write_dataset
+from toolkit.config.loading import load_config
 
 
 def counting_reply(pictures, prompt):

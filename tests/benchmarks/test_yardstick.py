@@ -16,13 +16,13 @@ from stages.records import Evaluation
 from stages.slots import Slot
 from tests.benchmarks.yardstick.__main__ import main
 from tests.benchmarks.yardstick.adapter import search_with
-from tests.benchmarks.yardstick.designs import DOSES, MECHANISMS, N_VARIANTS, SEEDS, Design, Part, parse
-from tests.benchmarks.yardstick.evaluator import Evaluator, OutOfFramesError
-from tests.benchmarks.yardstick.proposer import Habits, Proposer
 from tests.benchmarks.yardstick.rivals import candidate_of, child_of
 from tests.benchmarks.yardstick.trials import RIVALS, Trial, run
-from tests.benchmarks.yardstick.world import World
-from tests.benchmarks.yardstick.worlds import (
+from tests.support.world.designs import DOSES, MECHANISMS, N_VARIANTS, SEEDS, Design, Part, parse
+from tests.support.world.evaluator import Evaluator, OutOfFramesError
+from tests.support.world.proposer import Habits, Proposer
+from tests.support.world.world import World
+from tests.support.world.worlds import (
     REPORT_SEEDS,
     REPORT_WORLDS,
     TUNE_SEEDS,
@@ -30,7 +30,7 @@ from tests.benchmarks.yardstick.worlds import (
     WORLDS,
     Kind,
 )
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 
 FROZEN_WORLD = "536ab1bd3ae320fb"
 FROZEN_PAPER = "c89a2b6558eb788f"

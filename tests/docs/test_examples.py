@@ -18,9 +18,9 @@ from click.testing import CliRunner
 
 import toolkit
 from tests.docs.pages import DOCS, PAGES, blocks
-from tests.support import ChatServer, ScriptedModels, write_video
-from toolkit import config
+from tests.support.scripted import ChatServer, ScriptedModels, write_video
 from toolkit.cli import main
+from toolkit.config import loading as config
 
 TUTORIAL = DOCS / "tutorial.md"
 NOT_RUN = {

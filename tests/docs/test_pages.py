@@ -13,8 +13,8 @@ from harness.seeds import SEEDS
 from tests.docs import reference
 from tests.docs.pages import DOCS, PAGES, ROOT, anchors, blocks, code_spans, links
 from toolkit.cli import main
-from toolkit.config import PRESETS, load_config
-from toolkit.settings import Config
+from toolkit.config.loading import PRESETS, load_config
+from toolkit.config.settings import Config
 
 KEYS = {f"{section}.{key}" for section, settings in Config() for key, _ in settings}
 SOURCE = "\n".join(

@@ -17,8 +17,8 @@ from harness.runtime import Runtime, Task
 from harness.settings import RuntimeSettings
 from harness.video import clip, decoding, file, pyav
 from harness.video.clip import VideoLibrary
-from tests.harness.videos import write
-from tests.support import OPTIONS, ScriptedModels, colour_at, harness, write_video
+from tests.support.scripted import OPTIONS, ScriptedModels, colour_at, harness, write_video
+from tests.support.videos import write
 
 PIXELS = 4096
 

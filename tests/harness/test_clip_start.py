@@ -12,7 +12,7 @@ from harness.runtime.memo import Memo, MemoClip
 from harness.video import pyav
 from harness.video.clip import VideoLibrary
 from harness.video.pixels import thumbnails
-from tests.harness.videos import write
+from tests.support.videos import write
 
 PIXELS = 4096
 

@@ -1,6 +1,5 @@
 """decord gives the frames that PyAV gives, or the file is refused."""
 
-import importlib.util
 import random
 import sys
 
@@ -11,17 +10,10 @@ from harness.cache import DiskStore, Store
 from harness.errors import InputError, VideoError
 from harness.video import decord, pyav
 from harness.video.clip import VideoLibrary
-from tests.harness.videos import HEVC, SHARED, copy, wipe, write
-from tests.support import write_video
+from tests.support.scripted import write_video
+from tests.support.videos import HEVC, SHARED, copy, healthy, needs_decord, wipe, write
 
-needs_decord = pytest.mark.skipif(not importlib.util.find_spec("decord"), reason="the decord extra is absent")
-
-CLOSED_GOP = {"x264-params": "keyint=12:scenecut=0:bframes=3:b-adapt=0"}
 REFUSAL = r"Set video\.decoder to pyav"
-
-
-def healthy(path, **options):
-    return write(path, options=CLOSED_GOP, **options)
 
 
 def grey(images):

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
-from harness.models.client import Server
-from harness.models.endpoint import EndpointExecutor
+from harness.models.endpoint.client import Server
+from harness.models.endpoint.executor import EndpointExecutor
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.faulty import skip_waits
+from tests.support.faulty import skip_waits
 
 BLUE = Picture.of(Image.new("RGB", (32, 32), "blue"))
 REQUEST = Request((("<1.5 seconds>", BLUE),), "A. red\nB. blue\nAnswer with the letter.", 8)
@@ -99,7 +99,7 @@ def test_replies_outlive_a_run_only_with_a_revision(chat_server):
     ],
 )
 def test_a_failed_completion_is_no_reply(executor, monkeypatch, choice):
-    monkeypatch.setattr("tests.support._completion", lambda body: {"choices": [choice]})
+    monkeypatch.setattr("tests.support.scripted._completion", lambda body: {"choices": [choice]})
     with pytest.raises(InfrastructureError):
         list(executor.complete([REQUEST]))
 

@@ -10,13 +10,13 @@ import pytest
 from PIL import Image
 
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
-from harness.models.endpoint import EndpointExecutor
+from harness.models.endpoint.executor import EndpointExecutor
+from harness.models.endpoint.replicas import Replicas
 from harness.models.executor import Request
-from harness.models.replicas import Replicas
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.faulty import FaultyServer, skip_waits
-from tests.support import COLOURS, OPTIONS
+from tests.support.faulty import FaultyServer, skip_waits
+from tests.support.scripted import COLOURS, OPTIONS
 
 PROMPT = "A. red\nB. green\nC. blue\nD. yellow\nAnswer with the letter."
 PICTURES = [Picture.of(Image.new("RGB", (32, 32), COLOURS[name])) for name in OPTIONS]
@@ -32,7 +32,7 @@ def text_of(body, part=-1):
 
 @pytest.fixture
 def opened(monkeypatch):
-    monkeypatch.setattr("harness.models.throttle._FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr("harness.models.endpoint.throttle._FIRST_PAUSE_S", 0.001)
     with ExitStack() as stack:
         yield stack
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from harness.cache import DiskStore, Store
 from harness.errors import InputError
-from harness.models.grounding_dino import GroundingDinoDetector
+from harness.models.detectors.grounding_dino import GroundingDinoDetector
 from harness.settings import DetectorSettings
 from harness.video.picture import Picture
 

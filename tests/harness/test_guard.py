@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from harness.guard import violations
 from harness.seeds import SEEDS, seed_source
 from harness.syntax import parse_source
-from tests.support import harness
+from tests.support.scripted import harness
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from harness.cache import Store
 from harness.errors import UndecodableError, VideoError
 from harness.video.clip import VideoLibrary
-from tests.harness.videos import wipe, write
+from tests.support.videos import wipe, write
 
 FULL = 10**7
 

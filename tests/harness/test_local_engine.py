@@ -24,8 +24,8 @@ from harness.models.local.qwen3_vl import Qwen3VL
 from harness.models.local.router import Router
 from harness.models.weights import choose_device, choose_devices
 from harness.settings import ExecutorSettings
-from tests.harness.plain_calls import assert_plain_logits, plain_results, record_passes, tokens_read_twice
-from tests.harness.random_qwen import (
+from tests.support.plain_calls import assert_plain_logits, plain_results, record_passes, tokens_read_twice
+from tests.support.random_qwen import (
     FRAMES,
     OTHER,
     OWN_SIZE,

@@ -6,16 +6,16 @@ from PIL import Image, ImageDraw
 from harness.cache import DiskStore, Store
 from harness.context import mc_prompt
 from harness.errors import InputError, RequestRefusedError
-from harness.models.detector import DetrDetector, mentions
+from harness.models.detectors.base import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request
 from harness.models.local import LocalExecutor
 from harness.models.local.smolvlm import SmolVLM
-from harness.models.open_clip import OpenClipRetriever
-from harness.models.retriever import CaptionRetriever
+from harness.models.retrievers.base import CaptionRetriever
+from harness.models.retrievers.open_clip import OpenClipRetriever
 from harness.settings import DetectorSettings, ExecutorSettings, RetrieverSettings
 from harness.video.clip import VideoLibrary
 from harness.video.picture import Picture
-from tests.harness.plain_calls import plain_results, record_passes, record_pictures, tokens_read_twice
+from tests.support.plain_calls import plain_results, record_passes, record_pictures, tokens_read_twice
 
 pytestmark = pytest.mark.model
 

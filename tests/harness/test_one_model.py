@@ -6,10 +6,10 @@ import pytest
 
 from harness.cache import Store, content_key
 from harness.errors import InfrastructureError, InputError
-from harness.models.endpoint import EndpointExecutor
+from harness.models.endpoint.executor import EndpointExecutor
 from harness.models.executor import CachedExecutor, Reply, Request
 from harness.settings import ExecutorSettings
-from tests.support import ChatServer
+from tests.support.scripted import ChatServer
 
 REQUEST = Request((), "Which?", 8)
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from harness.cache import DiskStore, Store
 from harness.errors import InputError
-from harness.models.open_clip import OpenClipRetriever
+from harness.models.retrievers.open_clip import OpenClipRetriever
 from harness.settings import RetrieverSettings
 from harness.video.picture import Picture
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 import toolkit
 from harness import machine
-from harness.disk import Disk
+from harness.cache.disk import Disk
 from harness.errors import InfrastructureError
 from harness.runtime import Runtime, Task
 from harness.sandbox import host
@@ -22,7 +22,7 @@ from harness.sandbox.host import HarnessError, Sandbox
 from harness.settings import RuntimeSettings
 from stages.proposers.command.reach import environment, reach_of
 from stages.proposers.settings import ProposerSettings
-from tests.support import ScriptedModels, harness, write_video
+from tests.support.scripted import ScriptedModels, harness, write_video
 
 CONTEXT = {"question": "?", "options": ["yes", "no"], "n_frames": 1, "duration": 1}
 

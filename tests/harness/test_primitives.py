@@ -7,12 +7,12 @@ from PIL import Image
 
 from harness.models.executor import Reply
 from harness.runtime import Runtime, Task
-from harness.runtime.dry import stub_session
+from harness.runtime.dry_run import stub_session
 from harness.sandbox.host import HarnessError
 from harness.seeds import SEEDS, seed_source
 from harness.settings import HarnessSettings, RuntimeSettings
 from harness.video import pyav
-from tests.support import COLOURS, OPTIONS, ScriptedModels, colour_at, harness, write_video
+from tests.support.scripted import COLOURS, OPTIONS, ScriptedModels, colour_at, harness, write_video
 
 # Ten seconds at two frames a second. Blue starts at 5 s and red at 8 s.
 FRAMES = ["grey"] * 10 + ["blue"] * 2 + ["grey"] * 4 + ["red"] * 4

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.context import Context
-from harness.models import chat
+from harness.models.endpoint import chat
 from harness.models.executor import Reply
 from harness.runtime.primitives import Session
 from harness.settings import HarnessSettings
-from tests.support import OPTIONS
+from tests.support.scripted import OPTIONS
 
 LIKELY = {"A": 0.25, "B": 0.75, "C": 0, "D": 0}
 SURE = {"A": 0, "B": 1, "C": 0, "D": 0}

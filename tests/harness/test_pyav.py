@@ -18,7 +18,7 @@ from harness.errors import VideoError
 from harness.video import display, reader, scanning
 from harness.video.picture import fit
 from harness.video.pyav import VideoIndex, decode, scan
-from tests.harness.videos import HEVC, SHARED, copy, wipe, write
+from tests.support.videos import HEVC, SHARED, copy, wipe, write
 
 PIXELS = 48 * 32
 HLG = {"color_primaries": "bt2020", "color_trc": "arib-std-b67", "colorspace": "bt2020nc"}

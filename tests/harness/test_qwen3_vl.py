@@ -10,8 +10,8 @@ from harness.errors import InputError, RequestRefusedError
 from harness.models.executor import Request
 from harness.models.local.qwen3_vl import Qwen3VL
 from harness.models.weights import Weights
-from tests.harness.plain_calls import plain_results, record_passes, record_pictures, tokens_read_twice
-from tests.harness.random_qwen import (
+from tests.support.plain_calls import plain_results, record_passes, record_pictures, tokens_read_twice
+from tests.support.random_qwen import (
     OTHER,
     OWN_SIZE,
     REQUESTS,

@@ -6,8 +6,8 @@ import pytest
 
 from harness.errors import InputError
 from harness.runtime import Runtime, Task
-from tests.support import harness
-from toolkit.config import load_config
+from tests.support.scripted import harness
+from toolkit.config.loading import load_config
 
 pytestmark = pytest.mark.model
 

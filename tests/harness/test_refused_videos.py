@@ -9,7 +9,7 @@ import pytest
 from harness.errors import VideoError
 from harness.video import reader, scanning
 from harness.video.pyav import scan
-from tests.harness.videos import write
+from tests.support.videos import write
 
 FASTSTART = {"movflags": "faststart"}
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.replies import read_choice
+from harness.answers.letters import read_choice
 
 COLOURS = ["Red", "Blue", "Green", "Yellow"]
 COUNTS = ["2", "3", "12", "20"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness.sandbox.host import HarnessError, Sandbox
-from tests.support import harness
+from tests.support.scripted import harness
 
 CONTEXT = {"question": "Is it a SECRET?", "options": ["yes", "no"], "n_frames": 1, "duration": 1}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="confinement needs Linux")

@@ -20,15 +20,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
-from harness.models.call_errors import CallError, StatusError
-from harness.models.client import Server
-from harness.models.endpoint import EndpointExecutor
+from harness.models.endpoint.client import Server
+from harness.models.endpoint.errors import CallError, StatusError
+from harness.models.endpoint.executor import EndpointExecutor
+from harness.models.endpoint.throttle import Throttle
 from harness.models.executor import Request
-from harness.models.throttle import Throttle
 from harness.settings import ExecutorSettings
 from stages.proposers.llm import check_llm
 from stages.proposers.settings import ProposerSettings
-from tests.faulty import FaultyServer, skip_waits
+from tests.support.faulty import FaultyServer, skip_waits
 
 KEY = "sk-planted/for+the-test0123456789"
 REQUEST = Request((), "Which?", 8)

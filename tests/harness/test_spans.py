@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.spans import best_iou, read_span, span_text
+from harness.answers.spans import best_iou, read_span, span_text
 
 seconds = st.integers(0, 100_000).map(lambda milliseconds: milliseconds / 1000)
 spans = st.tuples(seconds, seconds).map(sorted).map(tuple)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.texts import MAX_CHARS, read_text
+from harness.answers.texts import MAX_CHARS, read_text
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from stages.proposers.workspace.briefs import SHIPPED
 from stages.proposers.workspace.interface import interface
 from stages.protocols import Brief
 from stages.slots import Slot
-from tests.stages.agents import (
+from tests.support.agents import (
     ANSWER,
     brief_of,
     candidate,
 )
-from tests.stages.scribe import BASE, CHARTERS, SOUND, UNIFORM, shown
+from tests.support.scribe import BASE, CHARTERS, SOUND, UNIFORM, shown
 
 
 def test_the_brief_follows_the_terms(hire):

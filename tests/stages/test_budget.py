@@ -2,16 +2,16 @@
 
 import pytest
 
-from stages.loop import Round, Search
+from stages.engine.loop import Round, Search
 from stages.protocols import Brief
 from stages.records import Proposal, ranked
 from stages.settings import SearchSettings
-from tests.benchmarks.yardstick.designs import SEEDS, Part
-from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
-from tests.benchmarks.yardstick.proposer import Proposer
-from tests.benchmarks.yardstick.world import World
-from tests.benchmarks.yardstick.worlds import Kind
-from tests.stages.searches import PAPER, QUESTIONS, SEED_FRAMES, run, stages_of
+from tests.support.searches import PAPER, QUESTIONS, SEED_FRAMES, run, stages_of
+from tests.support.world.designs import SEEDS, Part
+from tests.support.world.evaluator import Evaluator, Ledger
+from tests.support.world.proposer import Proposer
+from tests.support.world.world import World
+from tests.support.world.worlds import Kind
 
 
 @pytest.mark.parametrize("settings", [{}, PAPER, {"method": "brsi"}], ids=["default", "paper", "brsi"])

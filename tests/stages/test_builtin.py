@@ -7,22 +7,22 @@ from hypothesis import strategies as st
 from harness.guard import violations
 from harness.models.executor import Reply
 from harness.runtime import Runtime, Task
-from harness.runtime.dry import dry_run
+from harness.runtime.dry_run import dry_run
 from harness.seeds import SEEDS, seed_source
 from harness.settings import HarnessSettings, RuntimeSettings
 from harness.usage import FAMILIES
 from stages.axes import TEMPLATES, Charter
-from stages.merging import merge
 from stages.proposers.builtin import BuiltinProposer, moves
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
 from stages.proposers.builtin.proposer import WORDING
 from stages.proposers.builtin.recipe import Part, Recipe, nearest_recipe, parse
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import Slot
-from tests.support import OPTIONS, ScriptedModels, scripted_reply, write_video
+from stages.srsi.merging import merge
+from tests.support.scripted import OPTIONS, ScriptedModels, scripted_reply, write_video
 
 NO_DETECTOR = tuple(name for name in FAMILIES if name != "perceive")
 SINGLES = [move.result for move in moves.additions(Recipe(4))]
@@ -57,7 +57,7 @@ def test_merged_edits_hold_both_changes_and_their_functions(base, data):
 
 @pytest.mark.parametrize("axis", [*TEMPLATES, WORDING], ids=lambda axis: axis.name)
 def test_every_axis_has_edits_for_a_whole_race(axis):
-    terms = Terms(HarnessSettings(pool_fps=0.2), 256, NO_DETECTOR)
+    terms = Constraints(HarnessSettings(pool_fps=0.2), 256, NO_DETECTOR)
     proposer, costs = BuiltinProposer(terms), Costs(terms)
 
     def scored(proposal, stage):
@@ -74,12 +74,12 @@ def test_every_axis_has_edits_for_a_whole_race(axis):
 
 
 def test_there_are_mechanisms_of_every_family():
-    costs = Costs(Terms(HarnessSettings()))
+    costs = Costs(Constraints(HarnessSettings()))
     assert {family for name in MECHANISMS for family in costs.families(Part.of(name))} == set(FAMILIES)
 
 
 def test_what_overruns_a_budget_is_not_affordable():
-    costs = Costs(Terms(HarnessSettings(calls=3), 16, NO_DETECTOR))
+    costs = Costs(Constraints(HarnessSettings(calls=3), 16, NO_DETECTOR))
     assert costs.affordable(Recipe(8).with_part(Part.of("rotate_options", turns=2)))
     assert not costs.affordable(Recipe(9).with_part(Part.of("rotate_options", turns=2)))
     assert not costs.affordable(Recipe(4).with_part(Part.of("rotate_options", turns=4)))
@@ -129,7 +129,7 @@ def test_every_mechanism_and_seed_for_open_questions_gives_text(tmp_path, reply,
 
 
 def test_a_mechanism_must_suit_every_kind_of_question():
-    costs = Costs(Terms(HarnessSettings(), kinds=("choice", "open")))
+    costs = Costs(Constraints(HarnessSettings(), kinds=("choice", "open")))
     names = ("jury", "rotate_options", "debate", "look_closer")
     assert [name for name in names if costs.affordable(Recipe(4).with_part(Part.of(name)))] == ["jury"]
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from analysis.warmup import WarmReport
+from analysis.stats.warmup import WarmReport
 from stages.axes import TEMPLATES, Axis
 from stages.protocols import Edit, Nomination
 from stages.records import Proposal
-from tests.stages.agents import (
+from tests.support.agents import (
     ANSWER,
     OWN_TEST,
     RETRIEVE,
@@ -18,8 +18,8 @@ from tests.stages.agents import (
     charter,
     declared,
 )
-from tests.stages.scribe import BASE, CHARTERS, SOUND, UNIFORM
-from tests.support import harness
+from tests.support.scribe import BASE, CHARTERS, SOUND, UNIFORM
+from tests.support.scripted import harness
 
 
 def nomination(templates, free_form):

@@ -16,18 +16,18 @@ from harness.errors import InfrastructureError, InputError
 from harness.usage import Usage
 from stages.proposers.command import CommandAgent, check_command, confine
 from stages.proposers.command.output import Output
+from stages.proposers.constraints import Constraints
 from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Terms
 from stages.proposers.workspace.agent import AgentStoppedError
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import Slot
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 
 pytestmark = pytest.mark.skipif(bool(confine.obstacle()), reason="an agent cannot be confined here")
 
-TERMS = Terms(load_config("default").harness)
+TERMS = Constraints(load_config("default").harness)
 ATTEMPT = """
 import os, socket
 def attempt(action):
@@ -85,7 +85,7 @@ class Bench:
 
 
 @pytest.fixture
-def bench(tmp_path):
+def context(tmp_path):
     return Bench(tmp_path / "workspace")
 
 
@@ -96,32 +96,32 @@ def write(path, text=""):
     return path
 
 
-def test_the_agent_reads_its_brief_and_writes_in_the_workspace(bench):
+def test_the_agent_reads_its_brief_and_writes_in_the_workspace(context):
     brief = "Look at the café.\n" * 20_000
-    assert bench.shell("cat > copy; echo finished >&2", brief=brief) == "finished\n"
-    assert (bench.folder / "copy").read_text() == brief
-    assert bench.journal.transcripts == [{"brief": brief, "status": 0, "output": "finished\n"}]
+    assert context.shell("cat > copy; echo finished >&2", brief=brief) == "finished\n"
+    assert (context.folder / "copy").read_text() == brief
+    assert context.journal.transcripts == [{"brief": brief, "status": 0, "output": "finished\n"}]
 
 
-def test_the_host_answers_check_and_frames(bench):
+def test_the_host_answers_check_and_frames(context):
     script = "printf one > draft; ./check; printf two > draft; ./check; ./frames q7 1 2.5"
-    assert bench.shell(script) == "checked one\nchecked two\nq7 at [1.0, 2.5]\n"
+    assert context.shell(script) == "checked one\nchecked two\nq7 at [1.0, 2.5]\n"
     for arguments in ("", "q7", "q7 soon"):
-        usage, status = bench.shell(f"./frames {arguments}; echo $?").splitlines()
+        usage, status = context.shell(f"./frames {arguments}; echo $?").splitlines()
         assert usage.startswith("Usage") and status == "2"
 
 
-def test_the_scripts_are_not_written_through_links(bench, tmp_path):
+def test_the_scripts_are_not_written_through_links(context, tmp_path):
     gold = write(tmp_path / "gold", "B")
-    (bench.folder / "check").symlink_to(gold)
-    (bench.folder / "frames").mkdir()
-    assert bench.shell("./frames q 1") == "q at [1.0]\n"
+    (context.folder / "check").symlink_to(gold)
+    (context.folder / "frames").mkdir()
+    assert context.shell("./frames q 1") == "q at [1.0]\n"
     assert gold.read_text() == "B"
 
 
-def test_only_the_workspace_and_what_is_listed_can_be_read(bench, tmp_path):
+def test_only_the_workspace_and_what_is_listed_can_be_read(context, tmp_path):
     gold, guide = write(tmp_path / "sibling/gold"), write(tmp_path / "guides/guide")
-    (bench.folder / "link").symlink_to(gold)
+    (context.folder / "link").symlink_to(gold)
     expected = {
         f"open('{guide}')": "done",
         f"open('{guide}', 'a')": "refused",
@@ -137,24 +137,24 @@ def test_only_the_workspace_and_what_is_listed_can_be_read(bench, tmp_path):
     }
     for _ in range(2):  # the second run finds HOME and TMPDIR empty again
         assert (
-            dict(zip(expected, bench.attempts(*expected, readable=[guide.parent]), strict=True)) == expected
+            dict(zip(expected, context.attempts(*expected, readable=[guide.parent]), strict=True)) == expected
         )
 
 
-def test_a_home_inside_a_readable_folder_stays_hidden(bench, tmp_path, monkeypatch):
+def test_a_home_inside_a_readable_folder_stays_hidden(context, tmp_path, monkeypatch):
     diary, tool = write(tmp_path / "local/home/diary"), write(tmp_path / "local/tool")
     (tool.parent / "shortcut").symlink_to(diary.parent)
     monkeypatch.setenv("HOME", str(diary.parent))
-    assert bench.attempts(f"open('{tool}')", f"open('{diary}')", readable=[tool.parent]) == [
+    assert context.attempts(f"open('{tool}')", f"open('{diary}')", readable=[tool.parent]) == [
         "done",
         "refused",
     ]
 
 
-def test_only_the_listed_ports_are_reached(bench):
+def test_only_the_listed_ports_are_reached(context):
     with socket.create_server(("127.0.0.1", 0)) as api, socket.create_server(("127.0.0.1", 0)) as ui:
         port, closed = api.getsockname()[1], ui.getsockname()
-        assert bench.attempts(
+        assert context.attempts(
             f"socket.create_connection(('localhost', {port})).sendall(b'hello')",
             f"socket.create_connection({closed})",
             f"socket.socket(proto=socket.IPPROTO_MPTCP).connect({closed})",
@@ -170,18 +170,18 @@ def test_only_the_listed_ports_are_reached(bench):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or confine.landlock_abi() < 10, reason="no rules for UDP")
-def test_datagrams_reach_only_the_listed_ports(bench):
+def test_datagrams_reach_only_the_listed_ports(context):
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
         send = f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'hello', {listener.getsockname()})"
-        assert bench.attempts(send) == ["refused"]
-        assert bench.attempts(send, ports=[listener.getsockname()[1]]) == ["done"]
+        assert context.attempts(send) == ["refused"]
+        assert context.attempts(send, ports=[listener.getsockname()[1]]) == ["done"]
 
 
-def test_a_unix_socket_is_not_reached(bench, tmp_path, monkeypatch):
+def test_a_unix_socket_is_not_reached(context, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a socket's path must be short
     with socket.create_server("database", family=socket.AF_UNIX):
-        assert bench.attempts(
+        assert context.attempts(
             "socket.socket(socket.AF_UNIX).connect('../database')",
             "socket.socketpair(type=socket.SOCK_DGRAM)",
             "socket.socketpair()",
@@ -189,11 +189,11 @@ def test_a_unix_socket_is_not_reached(bench, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or confine.landlock_abi() < 6, reason="no rules for signals")
-def test_the_host_cannot_be_signalled(bench):
-    assert bench.attempts(f"os.kill({os.getpid()}, 0)", "os.kill(os.getpid(), 0)") == ["refused", "done"]
+def test_the_host_cannot_be_signalled(context):
+    assert context.attempts(f"os.kill({os.getpid()}, 0)", "os.kill(os.getpid(), 0)") == ["refused", "done"]
 
 
-def test_only_named_variables_pass_and_their_values_are_not_kept(bench, tmp_path, monkeypatch):
+def test_only_named_variables_pass_and_their_values_are_not_kept(context, tmp_path, monkeypatch):
     variables = {
         "PATH": f"{tmp_path}:/usr/bin",
         "LANG": "C",
@@ -201,50 +201,50 @@ def test_only_named_variables_pass_and_their_values_are_not_kept(bench, tmp_path
         "OTHER_KEY": "sk-other",
     }
     monkeypatch.setattr(os, "environ", variables | {"https_proxy": "http://me:word@127.0.0.1:1"})
-    seen = dict(line.split("=", 1) for line in bench.run("env", env=["AGENT_KEY"]).splitlines())
+    seen = dict(line.split("=", 1) for line in context.run("env", env=["AGENT_KEY"]).splitlines())
     assert not Path(seen.pop("HOME")).exists() and not Path(seen.pop("TMPDIR")).exists()
     assert seen == {"PATH": "/usr/bin", "LANG": "C", "AGENT_KEY": "$AGENT_KEY", "https_proxy": "$https_proxy"}
 
 
-def test_an_agent_starts_through_links_and_its_own_interpreter(bench, tmp_path, monkeypatch):
+def test_an_agent_starts_through_links_and_its_own_interpreter(context, tmp_path, monkeypatch):
     venv.create(tmp_path / "venv", symlinks=True)
     write(next((tmp_path / "venv").glob("lib/*/site-packages")) / "greeting.py", "print('from a venv')")
     write(tmp_path / "venv/bin/agent", f"#!{tmp_path}/venv/bin/python\nimport greeting")
     (tmp_path / "agent").symlink_to("venv/bin/agent")
-    assert bench.run(tmp_path / "agent") == "from a venv\n"
+    assert context.run(tmp_path / "agent") == "from a venv\n"
 
     (tmp_path / "runtime").mkdir()
     shutil.copy("/bin/sh", tmp_path / "runtime/runner")
     part = write(tmp_path / "node_modules/part/index", "echo from a package")
     script = write(tmp_path / "node_modules/agent/cli", f"#!/usr/bin/env runner\n. {part}")
     monkeypatch.setenv("PATH", str(tmp_path / "runtime"), prepend=":")
-    assert bench.run(script) == bench.run("sh", script) == "from a package\n"
+    assert context.run(script) == context.run("sh", script) == "from a package\n"
 
 
-def test_no_process_outlives_a_run(bench):
-    bench.shell(LEAVE_A_DAEMON)
-    assert not bench.daemon_is_alive()
+def test_no_process_outlives_a_run(context):
+    context.shell(LEAVE_A_DAEMON)
+    assert not context.daemon_is_alive()
 
 
-def test_the_time_limit_ends_the_agent(bench):
+def test_the_time_limit_ends_the_agent(context):
     with pytest.raises(AgentStoppedError, match=r"ran past proposer.timeout_s \(0.5 s\)"):
-        bench.shell("exec >&- 2>&-; sleep 600", timeout_s=0.5)
+        context.shell("exec >&- 2>&-; sleep 600", timeout_s=0.5)
 
 
-def test_an_interrupt_ends_every_process_and_keeps_the_transcript(bench):
-    bench.check = lambda: signal.default_int_handler(signal.SIGINT, None)
+def test_an_interrupt_ends_every_process_and_keeps_the_transcript(context):
+    context.check = lambda: signal.default_int_handler(signal.SIGINT, None)
     with pytest.raises(KeyboardInterrupt):
-        bench.shell(LEAVE_A_DAEMON + "echo thinking; ./check")
-    assert not bench.daemon_is_alive()
-    assert bench.journal.transcripts[0]["output"] == "thinking\n"
+        context.shell(LEAVE_A_DAEMON + "echo thinking; ./check")
+    assert not context.daemon_is_alive()
+    assert context.journal.transcripts[0]["output"] == "thinking\n"
 
 
-def test_a_failure_stops_the_search_unless_something_was_written(bench, monkeypatch):
+def test_a_failure_stops_the_search_unless_something_was_written(context, monkeypatch):
     monkeypatch.setenv("AGENT_KEY", "sk-agent")
     with pytest.raises(InfrastructureError, match=r"(?s)status 3 and proposed nothing.*bad key \$AGENT_KEY$"):
-        bench.shell("./frames q 1; echo bad key $AGENT_KEY >&2; exit 3", env=["AGENT_KEY"])
+        context.shell("./frames q 1; echo bad key $AGENT_KEY >&2; exit 3", env=["AGENT_KEY"])
     with pytest.raises(AgentStoppedError, match=r"(?s)status 137.*out of credit$"):
-        bench.shell("echo code > candidate.py; echo out of credit; kill -9 $$")
+        context.shell("echo code > candidate.py; echo out of credit; kill -9 $$")
 
 
 def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
@@ -282,11 +282,11 @@ def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
         ({"input_tokens": 125, "cached_input_tokens": 20}, (125, 7)),
     ],
 )
-def test_tokens_are_read_after_any_amount_of_output(bench, usage, tokens):
+def test_tokens_are_read_after_any_amount_of_output(context, usage, tokens):
     result = json.dumps({"usage": usage | {"output_tokens": 7}})
-    output = bench.shell(f"yes thinking | head -c 3000000; echo; echo '{result}'; echo bye")
+    output = context.shell(f"yes thinking | head -c 3000000; echo; echo '{result}'; echo bye")
     assert len(output) < 2**20 + 100 and output.endswith("bye\n")
-    assert bench.journal.tokens == [tokens]
+    assert context.journal.tokens == [tokens]
 
 
 def test_no_part_of_a_secret_survives_the_cut():
@@ -316,15 +316,15 @@ def test_bad_settings_are_refused(tmp_path, monkeypatch, settings, problem):
         check_command(ProposerSettings(**{"command": ["sh"]} | settings), [Path("link/gold")])
 
 
-def test_an_old_kernel_needs_the_users_consent(bench, tmp_path, monkeypatch):
+def test_an_old_kernel_needs_the_users_consent(context, tmp_path, monkeypatch):
     monkeypatch.setattr(confine, "landlock_abi", lambda: 3)
     with pytest.raises(InputError, match=r"Linux 6\.7.*proposer\.allow_unconfined"):
         check_command(ProposerSettings(command=["sh"]), [])
     with pytest.raises(InputError):
-        bench.shell("true")
+        context.shell("true")
     gold = write(tmp_path / "gold", "B")
     check_command(ProposerSettings(command=["sh"], allow_unconfined=True), [gold])
-    assert bench.shell(f"cat {gold}", allow_unconfined=True) == "B"
+    assert context.shell(f"cat {gold}", allow_unconfined=True) == "B"
 
 
 @pytest.mark.parametrize(
@@ -340,17 +340,17 @@ def test_the_presets_pass_one_key_and_no_web_tool(preset, key, no_web):
     assert no_web in settings.command
 
 
-def test_an_outage_is_waited_out_once_the_command_has_worked(bench, monkeypatch):
+def test_an_outage_is_waited_out_once_the_command_has_worked(context, monkeypatch):
     statuses = iter([0, 1, 1, 0, 1, 1, 1])
-    bench.check = lambda: (next(statuses) == 0, "")
+    context.check = lambda: (next(statuses) == 0, "")
     monkeypatch.setattr("stages.proposers.command.agent._FIRST_WAIT_S", 0)
     settings = ProposerSettings(backend="command", command=["sh", "check"], retries=2)
-    agent = CommandAgent(settings, bench.journal)
-    agent.work(bench, "")
-    agent.work(bench, "")
+    agent = CommandAgent(settings, context.journal)
+    agent.work(context, "")
+    agent.work(context, "")
     with pytest.raises(InfrastructureError):
-        agent.work(bench, "")
-    assert [run["status"] for run in bench.journal.transcripts] == [0, 0, 1]
+        agent.work(context, "")
+    assert [run["status"] for run in context.journal.transcripts] == [0, 0, 1]
     assert next(statuses, None) is None
 
 

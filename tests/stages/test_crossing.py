@@ -7,19 +7,19 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
-from analysis.pooling import along_frames, pool
+from analysis.stats.pooling import along_frames, pool
 from harness.usage import Usage
-from stages.crossing import run_cycle
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.records import Evaluation, Proposal, ranked
 from stages.settings import SearchSettings
-from tests.benchmarks.yardstick.designs import MECHANISMS, SEEDS, Part, parse
-from tests.benchmarks.yardstick.evaluator import Evaluator, Ledger
-from tests.benchmarks.yardstick.proposer import Proposer
-from tests.benchmarks.yardstick.world import World
-from tests.benchmarks.yardstick.worlds import Kind
-from tests.stages.searches import QUESTIONS, run, stages_of
-from tests.support import harness
+from stages.srsi.crossing import run_cycle
+from tests.support.scripted import harness
+from tests.support.searches import QUESTIONS, run, stages_of
+from tests.support.world.designs import MECHANISMS, SEEDS, Part, parse
+from tests.support.world.evaluator import Evaluator, Ledger
+from tests.support.world.proposer import Proposer
+from tests.support.world.world import World
+from tests.support.world.worlds import Kind
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_crosses_that_fail_leave_the_choice_to_the_single_edits(monkeypatch):
     def broken(name, source, *rest):
         return Proposal(name, "import os\n" + source, *rest)
 
-    monkeypatch.setattr("stages.crossing.Proposal", broken)
+    monkeypatch.setattr("stages.srsi.crossing.Proposal", broken)
     search, finalists = run(candidates=60)
     assert {c.failed for c in search.evolved if c.name.endswith("-cross")} == {True}
     assert finalists.champion in ranked(search.evolved)
@@ -162,7 +162,7 @@ def test_costly_crosses_leave_frames_for_scale(monkeypatch):
             part, usage = super().ask(source, question_ids), Usage(frames=100)
             return replace(part, usages=dict.fromkeys(part.usages, usage)) if source in crosses else part
 
-    monkeypatch.setattr("stages.crossing.Proposal", noted)
+    monkeypatch.setattr("stages.srsi.crossing.Proposal", noted)
     search, _ = run(evaluator=Costly, total_frames=4000 * QUESTIONS, candidates=1000)
     assert len(crosses) >= 10
     assert sum(c.usage.frames for c in ranked(search.evolved) if c.stage == "scale") > 400

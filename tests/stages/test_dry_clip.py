@@ -6,24 +6,24 @@ from functools import cache
 import optuna
 import pytest
 
-from harness.runtime.dry import ClipShape, dry_run, stub_session
+from harness.runtime.dry_run import ClipShape, dry_run, stub_session
 from harness.seeds import seed_source
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.proposers.builtin import BuiltinProposer, moves
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.recipe import Part, Recipe, parse
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.search import run_search
 from stages.seeding import default_seeds
 from stages.settings import SearchSettings
 from stages.slots import Slot
-from tests.stages.agents import ANSWER, LIMITS, RETRIEVE, brief_of, candidate, declared
-from tests.stages.scribe import BASE, CHARTERS, SOUND, UNIFORM, written
-from tests.stages.test_srsi import World
+from tests.support.agents import ANSWER, LIMITS, RETRIEVE, brief_of, candidate, declared
+from tests.support.evaluators import World
+from tests.support.scribe import BASE, CHARTERS, SOUND, UNIFORM, written
 
 SHORT, TINY, HOUR = ClipShape(2, 30), ClipShape(0.1, 30), ClipShape(3600, 60)
 
@@ -54,22 +54,22 @@ def test_frames_half_a_second_apart_keep_to_their_axis(hire, fps, accepted):
 def test_the_builtin_proposer_prices_short_clips_as_short():
     matches = Recipe(16).with_part(Part.of("best_matches"))
     frames = [
-        Costs(Terms(HarnessSettings(), clip=clip)).usage(matches).frames for clip in (TINY, SHORT, HOUR)
+        Costs(Constraints(HarnessSettings(), clip=clip)).usage(matches).frames for clip in (TINY, SHORT, HOUR)
     ]
     assert frames == [1, 8, 16]
     twice = Recipe(16).with_part(Part.of("second_look"))
-    assert Costs(Terms(HarnessSettings(), clip=TINY)).estimated_frames(twice) == 32
+    assert Costs(Constraints(HarnessSettings(), clip=TINY)).estimated_frames(twice) == 32
 
 
 @pytest.mark.parametrize("kind", ["choice", "open", "grounding"])
 def test_every_mechanism_can_be_priced_on_a_single_frame(kind):
-    costs = Costs(Terms(HarnessSettings(), kinds=(kind,), clip=ClipShape(0.04, 25)))
+    costs = Costs(Constraints(HarnessSettings(), kinds=(kind,), clip=ClipShape(0.04, 25)))
     assert min(costs.usage(move.result).frames for move in moves.additions(Recipe(4))) >= 1
 
 
 @pytest.mark.parametrize("families", [FAMILIES, ("multiturn",), ("retrieve", "multiturn", "roles")])
 def test_a_search_s_seeds_do_not_depend_on_its_clips_or_its_executor(families):
-    terms = Terms(LIMITS, 8, families)
+    terms = Constraints(LIMITS, 8, families)
     assert default_seeds(replace(terms, clip=ClipShape(0.04, 25), probabilities=False)) == default_seeds(
         terms
     )
@@ -77,7 +77,7 @@ def test_a_search_s_seeds_do_not_depend_on_its_clips_or_its_executor(families):
 
 @pytest.mark.parametrize(("clip", "probabilities"), [(SHORT, False), (TINY, True)])
 def test_the_builtin_proposer_completes_a_search_on_short_clips(clip, probabilities):
-    terms = Terms(HarnessSettings(), 256, clip=clip, probabilities=probabilities)
+    terms = Constraints(HarnessSettings(), 256, clip=clip, probabilities=probabilities)
     world = World({"ctx.retrieve(": 0.05, "runoff": 0.2, "discount_the_guess": 0.2})
     scored = world._evaluate
 
@@ -102,7 +102,7 @@ def test_what_needs_probabilities_is_not_added_without_them_but_may_be_inherited
             Proposal("H0", source), Evaluation({"q": 1}, {"q": dry_run(source, LIMITS, 0.9)}), "warm"
         )
         brief = Brief("race", [parent], ["H0"], parent, [Slot()] * 12, CHARTERS["read_schedule"])
-        proposals = BuiltinProposer(Terms(LIMITS, probabilities=probabilities)).propose(brief)
+        proposals = BuiltinProposer(Constraints(LIMITS, probabilities=probabilities)).propose(brief)
         assert len(proposals) == 12
         return {part.name for one in proposals for part in parse(one.source).parts}
 

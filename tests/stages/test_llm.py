@@ -12,16 +12,16 @@ import optuna
 import pytest
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
-from harness.runtime.dry import dry_run
+from harness.runtime.dry_run import dry_run
 from harness.video.picture import Picture
-from stages.loop import Search
+from stages.engine.loop import Search
+from stages.proposers.constraints import Constraints
 from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Terms
 from stages.records import Evaluation, Proposal
 from stages.search import run_search
 from stages.settings import SearchSettings
-from tests.stages.agents import (
+from tests.support.agents import (
     ANSWER,
     AXIS_EDITS,
     LIMITS,
@@ -34,10 +34,10 @@ from tests.stages.agents import (
     candidate,
     declared,
 )
-from tests.support import harness
+from tests.support.scripted import harness
 
 KEY = "sk-not-a-real-key"
-TERMS = Terms(LIMITS)
+TERMS = Constraints(LIMITS)
 SOURCE = harness(RETRIEVE, "frames.sort()", ANSWER)
 HAND_IN = [
     call("write", path="out/1.py", content=SOURCE),

@@ -8,15 +8,15 @@ import pytest
 
 from harness.runtime import Outcome
 from harness.usage import Usage
-from stages.loop import Round, Search
+from stages.engine.loop import Round, Search
 from stages.protocols import Brief
 from stages.records import Proposal
 from stages.settings import SearchSettings
-from tests.support import harness
+from tests.support.scripted import harness
 from toolkit.data.questions import Question
-from toolkit.feedback import ValidationEvaluator
+from toolkit.evaluation.scoring import Scorer
 from toolkit.progress import Progress
-from toolkit.scoring import Scorer
+from toolkit.search.feedback import ValidationEvaluator
 
 QUESTIONS = [
     Question(f"{n:03}", "", video, Path(video), str(n), ("x", "y"), "A", "validation", unit=video)

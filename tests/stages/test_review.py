@@ -7,14 +7,14 @@ from harness.usage import Usage
 from stages.protocols import Brief
 from stages.records import Proposal
 from stages.slots import Slot
-from tests.stages.agents import (
+from tests.support.agents import (
     ANSWER,
     RETRIEVE,
     brief_of,
     candidate,
     declared,
 )
-from tests.stages.scribe import BASE, CHARTERS, SOUND, UNIFORM, written
+from tests.support.scribe import BASE, CHARTERS, SOUND, UNIFORM, written
 
 REMOVAL, INTENSITY = Slot("removal", "base", "retrieve"), Slot("intensity", "base")
 

@@ -5,16 +5,16 @@ from dataclasses import astuple
 
 import pytest
 
-from analysis.warmup import FamilyEvidence, Rung, WarmReport
+from analysis.stats.warmup import FamilyEvidence, Rung, WarmReport
 from harness.usage import FAMILIES, Usage
 from stages.axes import TEMPLATES
 from stages.brsi import suggest
-from stages.merging import added_lines, excess, merge
-from stages.nominate import screen
-from stages.plan import Plan
+from stages.engine.plan import Plan
 from stages.records import Candidate, Evaluation, Proposal, pareto_front
 from stages.slots import audit
-from stages.warm import choose_pool, has_plateaued
+from stages.srsi.merging import added_lines, excess, merge
+from stages.srsi.nominate import screen
+from stages.srsi.warm import choose_pool, has_plateaued
 
 AXES = {axis.name: axis for axis in TEMPLATES}
 

@@ -14,10 +14,10 @@ from optuna.trial import TrialState
 
 from harness.usage import Usage
 from stages.axes import Charter
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.search import run_search
 from stages.settings import SearchSettings
-from tests.stages.sheets import Sheets, backbone, child, in_threes
+from tests.support.recorded_scores import Sheets, backbone, child, in_threes
 
 USAGE = Usage(frames=8, retrieve=8)
 NEVER_S = 60

@@ -1,73 +1,31 @@
 """The real stages and the builtin proposer, in a world where mechanisms have known effects."""
 
-import random
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
 
 import optuna
 import pytest
 from optuna.trial import TrialState
 
 from harness.errors import ToolkitError
-from harness.runtime.dry import dry_run
 from harness.seeds import seed_source
-from harness.settings import HarnessSettings
-from stages.loop import Search
+from stages.engine.loop import Search
 from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.builtin.recipe import Part, parse
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.protocols import Edit
-from stages.records import Evaluation, Proposal, ranked
+from stages.records import Proposal, ranked
 from stages.search import run_search
 from stages.seeding import default_seeds
 from stages.settings import SearchSettings
+from tests.support.evaluators import LIMITS, World
 
-LIMITS = HarnessSettings(frames=8, pool_fps=0.2)
 EFFECTS = {"ctx.retrieve(": 0.05, "discount_the_guess": 0.1, "shot_timeline": 0.1, "ctx.agent(": -0.05}
-
-
-class World:
-    """An evaluator and a ledger. More frames are worth nothing here."""
-
-    def __init__(self, effects):
-        rng = random.Random(0)
-        self.difficulty = {f"q{number:03}": rng.random() for number in range(300)}
-        self.question_ids = list(self.difficulty)
-        self.effects = effects
-        self.reports = {}
-        self._evaluate = cache(self._evaluate)
-
-    def evaluate(self, batches):
-        return [self._evaluate(batch.source) for batch in batches]
-
-    def _evaluate(self, source):
-        skill = 0.5 + sum(effect for text, effect in self.effects.items() if text in source)
-        rng = random.Random(source)
-        noise = 0.1 if self.effects else 0
-        scores = {key: float(hard + rng.gauss(0, noise) < skill) for key, hard in self.difficulty.items()}
-        return Evaluation(scores, dict.fromkeys(scores, dry_run(source, LIMITS, 0.9)))
-
-    def section(self, stage):
-        return nullcontext()
-
-    def announce(self, status):
-        pass
-
-    def record(self, candidate):
-        pass
-
-    def transcribe(self, name, content):
-        pass
-
-    def report(self, name, content):
-        self.reports[name] = content
 
 
 class Watched(BuiltinProposer):
     def __init__(self, seed=0, **terms):
-        super().__init__(Terms(LIMITS, 64, seed=seed, **terms))
+        super().__init__(Constraints(LIMITS, 64, seed=seed, **terms))
         self.briefs = []
 
     def propose(self, brief):
@@ -78,7 +36,7 @@ class Watched(BuiltinProposer):
 def run(candidates, proposer=None, effects=EFFECTS, **settings):
     world, storage = World(effects), optuna.storages.InMemoryStorage()
     settings = SearchSettings(candidates=candidates, **settings)
-    terms = Terms(LIMITS, 64, settings.families)
+    terms = Constraints(LIMITS, 64, settings.families)
     search = Search(proposer or Watched(families=settings.families), world, world, settings)
     finalists = run_search(search, default_seeds(terms), storage, "search")
     studies = {

@@ -7,14 +7,14 @@ from statistics import NormalDist, fmean
 import numpy as np
 import pytest
 
-from analysis.stopping import completed, outlook
+from analysis.stats.stopping import completed, outlook
 from harness.usage import Exchange, Usage
-from stages.order import Order
+from stages.engine.order import Order
+from stages.engine.stopping import full_verdicts
+from stages.engine.tables import TraceStore, TraceTable, UsageTable
 from stages.records import Trace, pareto_front, ranked
-from stages.stopping import full_verdicts
-from stages.tables import TraceStore, TraceTable, UsageTable
-from stages.warm import _observe
-from tests.stages.sheets import Contest, backbone, child, in_threes
+from stages.srsi.warm import _observe
+from tests.support.recorded_scores import Contest, backbone, child, in_threes
 
 VIDEOS = in_threes(450)
 REFERENCE = backbone(np.random.default_rng(0), VIDEOS)

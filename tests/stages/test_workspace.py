@@ -9,13 +9,13 @@ import pytest
 from harness.usage import Exchange
 from harness.video.picture import Picture
 from stages.records import Candidate, Evaluation, Proposal, Trace
-from tests.stages.agents import (
+from tests.support.agents import (
     ANSWER,
     brief_of,
     candidate,
     declared,
 )
-from tests.stages.scribe import BASE, SOUND, UNIFORM, shown
+from tests.support.scribe import BASE, SOUND, UNIFORM, shown
 
 
 def test_a_stopped_candidate_is_shown_as_such_and_paired_on_what_it_was_asked(hire):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import write_dataset
+from tests.support.scripted import write_dataset
 
 CONFIG = """
 data: {path: questions.jsonl}

@@ -16,13 +16,13 @@ from pydantic_core import to_jsonable_python
 import toolkit
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.support import ScriptedModels, harness
-from tests.toolkit import puppet
-from toolkit.audit import audit_part, donors_of
+from stages.proposers.constraints import Constraints
+from tests.support import puppet
+from tests.support.scripted import ScriptedModels, harness
 from toolkit.cli import main
 from toolkit.data.questions import Question
 from toolkit.progress import Progress
+from toolkit.search.audit import audit_part, donors_of
 
 
 def cli(*arguments):
@@ -220,7 +220,7 @@ class Shortcut(BuiltinProposer):
     """Its first proposal picks an option by its wording, and quotes validation questions."""
 
     def __init__(self, quoted):
-        super().__init__(Terms(HarnessSettings(frames=4), 256))
+        super().__init__(Constraints(HarnessSettings(frames=4), 256))
         comments = [f"# {question}" for question in quoted]
         self._source = harness(*comments, "return 'ABCDE'[['Unable' in o for o in ctx.options].index(True)]")
 

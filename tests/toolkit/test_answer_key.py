@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.toolkit.tables import good, make_folder, read, read_rows
-from toolkit.config import load_config
+from tests.support.tables import good, make_folder, read, read_rows
+from toolkit.config.loading import load_config
 from toolkit.data.dataset import read_questions
 
 WORDS, DIGITS = ["red", "green", "blue"], ["2", "0", "3", "1"]

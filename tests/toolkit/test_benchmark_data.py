@@ -16,11 +16,11 @@ import toolkit
 from harness.cache import Store
 from harness.errors import InputError
 from harness.video.clip import VideoLibrary
-from tests.support import OPTIONS, ScriptedModels, colour_at, write_video
+from tests.support.scripted import OPTIONS, ScriptedModels, colour_at, write_video
+from toolkit.config.settings import Config
 from toolkit.data.dataset import load_dataset, read_questions
 from toolkit.data.questions import Question
 from toolkit.data.splits import draw_validation
-from toolkit.settings import Config
 
 MME = {
     "video_id": "042",

@@ -21,9 +21,9 @@ from playwright.sync_api import expect, sync_playwright
 import toolkit
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.servers import mlflow_server, require_program
-from tests.toolkit import puppet
+from stages.proposers.constraints import Constraints
+from tests.support import puppet
+from tests.support.programs import mlflow_server, require_program
 
 HOSTILE = "</pre><script>document.title = 'ran'</script><img src=x onerror=alert(1)> $x^$ {{ 7 * 7 }}"
 PATIENCE_MS = 60_000
@@ -31,7 +31,7 @@ PATIENCE_MS = 60_000
 
 class Hostile(BuiltinProposer):
     def __init__(self):
-        super().__init__(Terms(HarnessSettings(), 256))
+        super().__init__(Constraints(HarnessSettings(), 256))
 
     def propose(self, brief):
         return [

@@ -7,7 +7,7 @@ import pytest
 
 import toolkit
 from harness.models.executor import Reply
-from tests.support import ScriptedModels
+from tests.support.scripted import ScriptedModels
 
 
 def fickle(pictures, prompt):

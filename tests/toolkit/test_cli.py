@@ -12,9 +12,9 @@ import mlflow
 import pytest
 from click.testing import CliRunner
 
-from tests.support import harness
+from tests.support.scripted import harness
 from toolkit.cli import main
-from toolkit.config import fallback_config
+from toolkit.config.loading import fallback_config
 
 
 @pytest.fixture

@@ -27,17 +27,17 @@ from harness.errors import InfrastructureError, InputError
 from harness.models.executor import Reply
 from harness.runtime import Task
 from harness.runtime.services import Models
-from tests.servers import dask_cluster, free_port, mlflow_server, postgresql, wait_until
-from tests.support import ScriptedModels, harness
-from tests.toolkit.stops import StopAt
-from toolkit.answering import Job
-from toolkit.cluster import crew, worker
-from toolkit.cluster.board import Board, Inbox
-from toolkit.cluster.placement import Placement
-from toolkit.config import load_config
+from tests.support.programs import dask_cluster, free_port, mlflow_server, postgresql, wait_until
+from tests.support.scripted import ScriptedModels, harness
+from tests.support.stops import StopAt
+from toolkit.config.loading import load_config
+from toolkit.evaluation.cluster import crew, worker
+from toolkit.evaluation.cluster.board import Board, Inbox
+from toolkit.evaluation.cluster.placement import Placement
+from toolkit.evaluation.context import open_context
+from toolkit.evaluation.local_runner import Job
 from toolkit.progress import Progress
 from toolkit.tracking.store import Tracker
-from toolkit.workbench import open_workbench
 
 ROOT = str(Path(__file__).parents[2])
 
@@ -81,8 +81,8 @@ def evaluate(settings, **options):
     return toolkit.evaluate("uniform", "config.yaml", settings, split="all", **options)
 
 
-def bench(settings, models=None):
-    return open_workbench(load_config("config.yaml", settings), (), (), Progress(), models)
+def context(settings, models=None):
+    return open_context(load_config("config.yaml", settings), (), (), Progress(), models)
 
 
 def record(result):
@@ -162,7 +162,7 @@ def homes(opened, text):
 
 
 def test_videos_stay_on_their_workers_and_a_newcomer_takes_its_share(settings, cluster):
-    with bench(settings | {"cluster.cache_dir": "$WORKER_CACHE"}, signing_models()) as opened:
+    with context(settings | {"cluster.cache_dir": "$WORKER_CACHE"}, signing_models()) as opened:
         before = homes(opened, "first")
         assert Counter(before.values()) == dict.fromkeys(cluster.workers, 6)
         assert homes(opened, "second") == before
@@ -186,7 +186,7 @@ def test_one_dask_thread_fills_the_executor_and_replies_last_for_the_run(setting
 
     for _ in range(2):
         chat_server.fault = lambda body: None
-        with bench(settings) as opened:
+        with context(settings) as opened:
             chat_server.bodies.clear()
             chat_server.fault = hold
             homes(opened, "once")
@@ -217,9 +217,12 @@ def test_workers_use_their_own_key_and_get_no_gold(settings, project, chat_serve
 
 
 def test_a_crash_stays_the_harness_s_and_a_dead_endpoint_does_not(settings, chat_server):
-    with bench(settings) as opened:
-        (sheet,) = opened.scorer.score([(harness("return {}['x']"), opened.dataset.questions)])
-        assert (sheet.failure.kind, str(sheet.failure)) == ("KeyError at line 6", "KeyError at line 6: 'x'")
+    with context(settings) as opened:
+        (results,) = opened.scorer.score([(harness("return {}['x']"), opened.dataset.questions)])
+        assert (results.failure.kind, str(results.failure)) == (
+            "KeyError at line 6",
+            "KeyError at line 6: 'x'",
+        )
         chat_server.fault = lambda body: 503
         with pytest.raises(InfrastructureError, match=r"The worker tcp://127.0.0.1:\d+: .* failed to run"):
             opened.scorer.score([(asking("now"), opened.dataset.questions)])
@@ -252,21 +255,21 @@ def test_another_machine_gets_a_cache_of_its_own(settings, monkeypatch):
 def test_the_workers_must_have_one_model_and_the_driver_learns_its_name(settings, chat_server):
     complete = chat_server.complete
     chat_server.complete = lambda body: complete(body) | {"model": "served"}
-    with bench(settings) as opened:
+    with context(settings) as opened:
         executor = opened.runtime.services.executor.executor
         assert (executor.served_model, executor.gives_probabilities) == ("served", True)
 
     class OwnWeights(ScriptedModels):
         identity = property(lambda _: f"the weights of process {os.getpid()}")
 
-    with pytest.raises(InputError, match="Scores of two models"), bench(settings, OwnWeights().models):
+    with pytest.raises(InputError, match="Scores of two models"), context(settings, OwnWeights().models):
         pass
 
 
 def test_what_a_worker_lacks_is_named(settings, cluster, monkeypatch):
     retriever = SimpleNamespace(check=partial(import_module, "absent"))
     with (
-        bench(settings, Models(retriever=retriever)) as opened,
+        context(settings, Models(retriever=retriever)) as opened,
         pytest.raises(InputError, match=r"The worker tcp.* lacks a package \(No module named 'absent'"),
     ):
         opened.runtime.services.retriever.check()
@@ -287,7 +290,7 @@ def test_a_question_that_kills_every_worker_is_no_score(settings, cluster):
             os.kill(os.getpid(), signal.SIGKILL)
         return Reply("A", {})
 
-    with bench(settings | {"cluster.wait_s": 2}, ScriptedModels(die).models) as opened:
+    with context(settings | {"cluster.wait_s": 2}, ScriptedModels(die).models) as opened:
         questions = [question for question in opened.dataset.questions if question.video == "v4.mp4"]
         with pytest.raises(InfrastructureError, match=r"no worker to use .* a question on .*v4.mp4"):
             opened.scorer.score([(asking(""), questions)])
@@ -299,7 +302,7 @@ def test_a_question_that_kills_every_worker_is_no_score(settings, cluster):
 def test_a_scheduler_that_is_lost_or_absent_is_named(project, tmp_path, chat_server, monkeypatch):
     with dask_cluster(tmp_path / "dask", "only") as cluster:
         settings = {"cluster.address": cluster.address, "executor.base_url": chat_server.url}
-        with bench(settings) as opened:
+        with context(settings) as opened:
             cluster.client.close()
             cluster.scheduler.kill()
             with pytest.raises(InfrastructureError, match=r"The Dask scheduler at tcp.* is lost"):
@@ -325,7 +328,7 @@ def test_one_machine_imports_nothing_of_this(project, chat_server):
     program = (
         "import sys, toolkit;"
         f"toolkit.evaluate('uniform', 'config.yaml', ['executor.base_url={chat_server.url}']);"
-        "print({'dask', 'distributed', 'psycopg', 'toolkit.cluster'} & set(sys.modules))"
+        "print({'dask', 'distributed', 'psycopg', 'toolkit.evaluation.cluster'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 
 
 def test_a_file_starts_from_default_and_its_paths_from_its_folder(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from harness.cache import Store
 from harness.errors import InputError
 from harness.video.clip import VideoLibrary
-from tests.toolkit.tables import good, read, read_rows
+from tests.support.tables import good, read, read_rows
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.copies import keep_together
 from toolkit.data.dataset import load_dataset, video_problems

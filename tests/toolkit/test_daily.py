@@ -19,13 +19,13 @@ import toolkit
 from harness.guard import violations
 from harness.models.executor import Reply
 from harness.video.picture import Picture
-from tests.support import OPTIONS, ScriptedModels, colour_at, harness, unpack, write_video
+from tests.support.scripted import OPTIONS, ScriptedModels, colour_at, harness, unpack, write_video
 from toolkit.cli import main
 from toolkit.commands.check import _smallest_gain
-from toolkit.config import load_config
-from toolkit.deployed_settings import settings_for
-from toolkit.exported import read_settings, split_header, with_header
-from toolkit.harnesses import find_harness
+from toolkit.config.exported import read_settings, split_header, with_header
+from toolkit.config.loading import load_config
+from toolkit.evaluation.deployed_settings import settings_for
+from toolkit.evaluation.harnesses import find_harness
 from toolkit.tracking.store import Tracker
 
 ROOT = Path(__file__).parents[2]

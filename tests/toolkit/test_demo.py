@@ -1,6 +1,6 @@
 from harness.cache import Store
 from harness.video.clip import VideoLibrary
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 from toolkit.data.dataset import load_dataset, read_questions
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -14,36 +14,11 @@ import pytest
 import toolkit
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.support import ScriptedModels, harness
+from stages.proposers.constraints import Constraints
+from tests.support.scripted import ScriptedModels
+from tests.support.spies import MARKER, Spy
 from toolkit.progress import Progress
 from toolkit.terminal.show import show
-
-MARKER = "xyzzy"
-LEAKER = harness("raise type(ctx.question, (KeyError,), {})(ctx.question, ctx.options)")
-
-
-class Spy(BuiltinProposer):
-    """Keeps all that it is told, and tries once to get a question out through a crash."""
-
-    def __init__(self):
-        super().__init__(Terms(HarnessSettings(frames=4), 256))
-        self.told = []
-
-    def propose(self, brief):
-        self.told.append(brief)
-        proposals = super().propose(brief)
-        if brief.stage == "warm":
-            proposals[0] = replace(proposals[0], name="leaker", source=LEAKER)
-        return proposals
-
-    def nominate(self, nomination):
-        self.told.append(nomination)
-        return super().nominate(nomination)
-
-    def distil(self, brief, avoid):
-        self.told.append((brief, avoid))
-        return super().distil(brief, avoid)
 
 
 class Watcher(Progress):
@@ -248,7 +223,7 @@ def test_a_search_s_id_stands_for_its_champion_and_its_config(search):
 def test_a_proposer_s_own_attributes_are_left_alone_and_the_race_may_stay_in_memory(project):
     class Wrapper:
         def __init__(self):
-            self._inner = BuiltinProposer(Terms(HarnessSettings(frames=4), 256))
+            self._inner = BuiltinProposer(Constraints(HarnessSettings(frames=4), 256))
 
         def __getattr__(self, name):
             return getattr(self._inner, name)

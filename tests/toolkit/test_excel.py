@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from harness.errors import InputError
-from tests.toolkit.tables import CSV, good, make_folder, placeless, read
+from tests.support.tables import CSV, good, make_folder, placeless, read
 from toolkit.data.table import read_table
 
 HEADER = ["video", "question", "A", "B", "answer", "end"]

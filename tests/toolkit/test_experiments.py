@@ -12,8 +12,8 @@ import toolkit
 from harness.models.executor import Reply
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.support import ScriptedModels, colour_at, harness, write_video
+from stages.proposers.constraints import Constraints
+from tests.support.scripted import ScriptedModels, colour_at, harness, write_video
 
 
 def candidates(run_id):
@@ -69,7 +69,7 @@ def test_what_each_feedback_level_shows(project, monkeypatch, level):
 
 def test_a_search_starts_from_a_file_and_an_earlier_champion(project):
     models = ScriptedModels().models
-    proposer = BuiltinProposer(Terms(HarnessSettings(frames=4)))
+    proposer = BuiltinProposer(Constraints(HarnessSettings(frames=4)))
     first = toolkit.evolve("config.yaml", {"search.method": "brsi"}, proposer=proposer, models=models)
     Path("mine.py").write_text(harness("return ctx.vlm_answer(n_frames=3)"))
     second = toolkit.evolve("config.yaml", [f"search.seeds=mine.py,{first.run_id},aks,aks"], models=models)

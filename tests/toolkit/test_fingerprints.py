@@ -3,7 +3,7 @@
 import pytest
 
 from harness.runtime import Runtime
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 from toolkit.data.dataset import load_dataset, read_questions
 
 # Written out, since an encoder's bytes change with its version.

@@ -11,10 +11,10 @@ import yaml
 
 from harness.errors import InputError
 from harness.settings import HarnessSettings
-from tests.support import harness
-from toolkit.config import load_config
-from toolkit.deployed_settings import run_settings, settings_for
-from toolkit.exported import with_header
+from tests.support.scripted import harness
+from toolkit.config.exported import with_header
+from toolkit.config.loading import load_config
+from toolkit.evaluation.deployed_settings import run_settings, settings_for
 from toolkit.tracking.store import SOURCE, Tracker
 
 LOOK = harness("return ctx.vlm_answer()")

@@ -20,7 +20,7 @@ import pytest
 
 import toolkit
 from harness.cache import content_key
-from tests.support import OPTIONS, ScriptedModels, unpack
+from tests.support.scripted import OPTIONS, ScriptedModels, unpack
 from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import Tracker
 

@@ -8,9 +8,9 @@ import mlflow
 import pytest
 
 import toolkit
-from tests.support import ScriptedModels
-from tests.toolkit.stops import ExecutorServer, ProposerServer, StopAt, write_config
-from toolkit.tracking.journal import JOURNALS
+from tests.support.scripted import ScriptedModels
+from tests.support.stops import ExecutorServer, ProposerServer, StopAt, write_config
+from toolkit.resume.journal import JOURNALS
 
 BRSI = {"search.method": "brsi", "search.audit": 0}
 
@@ -71,7 +71,7 @@ def test_a_search_whose_plan_has_changed_goes_on_as_a_new_one(servers, monkeypat
         toolkit.evolve("config.yaml", BRSI, progress=(stopped := StopAt(8)))
     shutil.rmtree("cache")
     before, paid = candidates(stopped.run_id), Counter(servers[0].asked)
-    monkeypatch.setattr("stages.loop.ROUND", 2)
+    monkeypatch.setattr("stages.engine.loop.ROUND", 2)
     result = toolkit.evolve(resume="latest")
     assert (result.candidates, repeated(servers)[0], candidates(stopped.run_id)) == (15, 0, before)
     assert paid and "its record has `propose for brsi" in " ".join(result.warnings)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.toolkit.tables import MOMENT, good, make_folder, read, read_rows
+from tests.support.tables import MOMENT, good, make_folder, read, read_rows
 from toolkit.data.table import read_unlabelled
 
 OPEN = {"options": None, "answer": "two"}

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toolkit
-from analysis.verdicts import paired_gain, score_interval
+from analysis.stats.verdicts import paired_gain, score_interval
 from harness.models.executor import Reply
-from tests.support import OPTIONS, ScriptedModels, harness
-from tests.toolkit.stops import is_check
+from tests.support.scripted import OPTIONS, ScriptedModels, harness
+from tests.support.stops import is_check
 from toolkit.cli import main
+from toolkit.data.majority import Majority, majority
 from toolkit.data.questions import Question
-from toolkit.majority import Majority, majority
 
 SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
 

@@ -13,10 +13,10 @@ import toolkit
 from harness.cache import DiskStore, Store
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.support import ScriptedModels, harness, write_video
+from stages.proposers.constraints import Constraints
+from tests.support.scripted import ScriptedModels, harness, write_video
 from toolkit.cli import main
-from toolkit.config import load_config
+from toolkit.config.loading import load_config
 from toolkit.data.dataset import read_questions
 from toolkit.tracking.store import TRACES, Tracker
 
@@ -57,7 +57,7 @@ def test_a_search_on_a_mixed_table_and_its_champion_at_work(rows):
             briefs.append(repr(brief))
             return super().propose(brief)
 
-    proposer = Watched(Terms(HarnessSettings(frames=4), 256, kinds=("open", "choice")))
+    proposer = Watched(Constraints(HarnessSettings(frames=4), 256, kinds=("open", "choice")))
     overrides = ["data.scorer=scoring:score", "search.audit=2"]
     search = toolkit.evolve("config.yaml", overrides, models=models, proposer=proposer)
     tracked = Tracker(create=False).table(search.champion.run_id, TRACES)

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import toolkit
-from tests.faulty import FaultyServer
-from tests.servers import wait_until
-from tests.support import OPTIONS, ScriptedModels, harness
-from tests.toolkit.stops import Command, is_check
+from tests.support.faulty import FaultyServer
+from tests.support.programs import wait_until
+from tests.support.scripted import OPTIONS, ScriptedModels, harness
+from tests.support.stops import Command, is_check
 from toolkit.progress import Progress
 
 QUOTA = (429, json.dumps({"error": {"code": "insufficient_quota", "message": "No credit."}}))

@@ -18,12 +18,12 @@ import toolkit
 from harness.errors import RequestRefusedError
 from harness.settings import HarnessSettings
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.terms import Terms
-from tests.support import ScriptedModels, harness, scripted_reply, write_video
-from tests.toolkit.stops import StopAt, differences, record_of
+from stages.proposers.constraints import Constraints
+from tests.support.scripted import ScriptedModels, harness, scripted_reply, write_video
+from tests.support.stops import StopAt, differences, record_of
 from toolkit.cli import main
+from toolkit.resume.journal import Journal
 from toolkit.terminal.live import LiveProgress
-from toolkit.tracking.journal import Journal
 
 SMALL = {"search.method": "brsi", "search.seeds": "uniform", "search.audit": 0}
 
@@ -165,7 +165,7 @@ def test_a_replay_that_leaves_the_record_writes_to_a_new_one(project, monkeypatc
     assert progress.answers == 0
 
     before = record_of(Path.cwd(), run_id)
-    monkeypatch.setattr("stages.loop.ROUND", 2)
+    monkeypatch.setattr("stages.engine.loop.ROUND", 2)
     result = evolve(resume=run_id)
     assert result.run_id != run_id and "its record has `propose for brsi #" in " ".join(result.warnings)
     assert differences(before, record_of(Path.cwd(), run_id)) == [
@@ -177,7 +177,7 @@ def test_a_replay_that_leaves_the_record_writes_to_a_new_one(project, monkeypatc
 def test_hours_count_only_while_the_search_runs(project, monkeypatch):
     clock = SimpleNamespace(ahead_s=0)
     clock.monotonic = lambda: time.monotonic() + clock.ahead_s
-    for module in ("toolkit.spending", "toolkit.commands.evolve"):
+    for module in ("toolkit.search.spending", "toolkit.commands.evolve"):
         monkeypatch.setattr(f"{module}.time", clock)
 
     class Slow(BuiltinProposer):
@@ -185,7 +185,7 @@ def test_hours_count_only_while_the_search_runs(project, monkeypatch):
             clock.ahead_s += 3600 * len(brief.slots)
             return super().propose(brief)
 
-    slow = Slow(Terms(HarnessSettings(frames=4), 256))
+    slow = Slow(Constraints(HarnessSettings(frames=4), 256))
     run_id = stop(5, "config.yaml", SMALL | {"search.hours": 8.9}, proposer=slow)
     clock.ahead_s += 100 * 3600
     result = evolve(resume=run_id, proposer=slow)

@@ -9,11 +9,11 @@ import pytest
 from harness.runtime import Runtime
 from harness.settings import RuntimeSettings
 from harness.video.clip import Clip
-from tests.support import OPTIONS, ScriptedModels, harness, scripted_reply, write_video
-from toolkit.answering import ThreadAnswerer
+from tests.support.scripted import OPTIONS, ScriptedModels, harness, scripted_reply, write_video
 from toolkit.data.questions import Question
+from toolkit.evaluation.local_runner import LocalRunner
+from toolkit.evaluation.scoring import Scorer
 from toolkit.progress import Progress
-from toolkit.scoring import Scorer
 
 PLAIN = harness("return ctx.vlm_answer()")
 CRASHING = harness(
@@ -38,9 +38,9 @@ def open_scorer(cache, reply=scripted_reply):
     settings = RuntimeSettings(cache={"dir": cache}, harness={"cpu_s": 1})
     with (
         Runtime(settings, None, ScriptedModels(reply).models) as runtime,
-        closing(ThreadAnswerer(runtime, 16)) as answerer,
+        closing(LocalRunner(runtime, 16)) as runner,
     ):
-        yield Scorer(answerer, Progress(), keep_exchanges=True)
+        yield Scorer(runner, Progress(), keep_exchanges=True)
 
 
 def test_sheets_do_not_depend_on_the_order_of_replies(tmp_path, questions):
@@ -50,8 +50,11 @@ def test_sheets_do_not_depend_on_the_order_of_replies(tmp_path, questions):
             return scripted_reply(pictures, prompt)
 
         with open_scorer(tmp_path / str(seed), reply) as scorer:
-            sheets = scorer.score([(CRASHING, questions), (PLAIN, questions)])
-        return [(str(sheet.failure), [(a.question.id, a.outcome) for a in sheet.answers]) for sheet in sheets]
+            all_results = scorer.score([(CRASHING, questions), (PLAIN, questions)])
+        return [
+            (str(results.failure), [(a.question.id, a.outcome) for a in results.answers])
+            for results in all_results
+        ]
 
     crashed, plain = first = report(0)
     assert crashed[0] == "KeyError at line 7: <object object>"
@@ -61,9 +64,9 @@ def test_sheets_do_not_depend_on_the_order_of_replies(tmp_path, questions):
 
 def test_a_forgiven_crash_costs_only_its_answer(tmp_path, questions):
     with open_scorer(tmp_path / "cache") as scorer:
-        (sheet,) = scorer.score([(CRASHING, questions)], forgive=True)
-    assert sheet.failure is None
-    assert [answer.question.text for answer in sheet.answers if answer.error] == list("5679")
+        (results,) = scorer.score([(CRASHING, questions)], forgive=True)
+    assert results.failure is None
+    assert [answer.question.text for answer in results.answers if answer.error] == list("5679")
 
 
 def test_a_runaway_fails_alone_and_is_not_asked_again(tmp_path, questions):
@@ -71,7 +74,7 @@ def test_a_runaway_fails_alone_and_is_not_asked_again(tmp_path, questions):
     with open_scorer(tmp_path / "cache") as scorer:
         *failed, plain = scorer.score([*((source, questions[:2]) for source in runaways), (PLAIN, questions)])
         again = scorer.score([(source, questions) for source in runaways])
-    assert all(sheet.failure and len(sheet.answers) == 1 for sheet in [*failed, *again])
+    assert all(results.failure and len(results.answers) == 1 for results in [*failed, *again])
     assert (plain.failure, plain.score) == (None, 25)
 
 

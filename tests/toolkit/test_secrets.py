@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from harness.credentials import without_secrets
 from harness.errors import InputError
-from tests.servers import free_port
+from tests.support.programs import free_port
 from toolkit.cli import main
-from toolkit.config import load_config
-from toolkit.settings import Config
+from toolkit.config.loading import load_config
+from toolkit.config.settings import Config
 from toolkit.tracking.store import Tracker
 
 KEY = "Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7"

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 import toolkit
-from tests.servers import wait_until
-from tests.toolkit.stops import (
+from tests.support.programs import wait_until
+from tests.support.stops import (
     CONCURRENCY,
     RESUME,
     START,

@@ -13,9 +13,9 @@ import mlflow
 import pytest
 
 from harness.errors import InputError
-from tests.support import unpack, write_video
-from toolkit.config import load_config
-from toolkit.signals import stoppable
+from tests.support.scripted import unpack, write_video
+from toolkit.config.loading import load_config
+from toolkit.terminal.signals import stoppable
 from toolkit.tracking.databases import race_storage
 from toolkit.tracking.store import Tracker
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
-from tests.toolkit.tables import CSV, MOMENT, ROW, good, make_folder, placeless, read, read_rows
+from tests.support.tables import CSV, MOMENT, ROW, good, make_folder, placeless, read, read_rows
 from toolkit.data.questions import Question
 from toolkit.data.records import MAX_MB
 from toolkit.data.table import read_table

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import toolkit
 from harness.errors import InputError
-from tests.toolkit.tables import MOMENT, ROW, good, make_folder, read, read_rows
+from tests.support.tables import MOMENT, ROW, good, make_folder, read, read_rows
 from toolkit.data.literals import as_list
 from toolkit.data.matching import matches
 from toolkit.data.table import read_table, read_unlabelled

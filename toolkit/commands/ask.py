@@ -6,15 +6,15 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides
+from toolkit.config.loading import ConfigSource, Overrides
 from toolkit.data import cells
 from toolkit.data.options import read_options
 from toolkit.data.questions import Question
-from toolkit.deployed_settings import settings_for
-from toolkit.deployment import Prediction, answer_questions
-from toolkit.notes import budget_notes
+from toolkit.evaluation.context import open_context
+from toolkit.evaluation.deployed_settings import settings_for
+from toolkit.evaluation.notes import budget_notes
+from toolkit.evaluation.predicting import Prediction, answer_questions
 from toolkit.progress import Progress
-from toolkit.workbench import open_workbench
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,8 @@ def ask(
     settings = settings_for(str(harness), config, overrides)
     is_open = settings.data.open and not choices
     asked = Question("1", "ask", str(video), path, question.strip(), choices, "", "held-out", is_open=is_open)
-    with open_workbench(settings, (), [str(harness)], progress or Progress(), models, ([asked], ())) as bench:
-        sheet = answer_questions(bench)
-    for note in budget_notes({bench.harnesses[0].name: sheet}):
+    with open_context(settings, (), [str(harness)], progress or Progress(), models, ([asked], ())) as context:
+        results = answer_questions(context)
+    for note in budget_notes({context.harnesses[0].name: results}):
         logger.warning("%s", note)
-    return Prediction.of(sheet.answers[0])
+    return Prediction.of(results.answers[0])

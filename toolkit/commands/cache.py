@@ -8,9 +8,9 @@ from pathlib import Path
 
 import diskcache
 
-from harness.disk import BytesCache
+from harness.cache.disk import BytesCache
 from harness.errors import InfrastructureError, InputError
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config.loading import ConfigSource, Overrides, load_config
 
 _STORES = ("replies", "frames", "features", "signals")
 # Each entry of ours is tagged with its checksum.

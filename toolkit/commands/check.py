@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from analysis.verdicts import detectable_gain, verdict_noise
+from analysis.stats.verdicts import detectable_gain, verdict_noise
 from harness.errors import ToolkitError
-from harness.runtime.dry import dry_run
+from harness.runtime.dry_run import dry_run
 from harness.runtime.services import Models
 from harness.seeds import SEEDS, seed_source
-from toolkit.agreement import Repeats, measure_repeats, spread
-from toolkit.askable import score_askable
-from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.config.loading import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.data.majority import Majority, majority
 from toolkit.data.questions import Question
-from toolkit.ending import Size
-from toolkit.majority import Majority, majority
-from toolkit.notes import setup_notes
-from toolkit.preflight import answers_left, open_search_bench
+from toolkit.data.results import Results
+from toolkit.evaluation.agreement import Repeats, measure_repeats, spread
+from toolkit.evaluation.context import EvaluationContext
+from toolkit.evaluation.notes import setup_notes
+from toolkit.evaluation.readable import require_answers
+from toolkit.evaluation.refused import score_without_refused
 from toolkit.progress import Progress
-from toolkit.readable import require_answers
-from toolkit.scoring import Sheet
-from toolkit.workbench import Workbench
+from toolkit.search.ending import Size
+from toolkit.search.preflight import answers_left, open_search_context
 
 _LOCAL_TRIAL, _ENDPOINT_TRIAL = 8, 64  # the most questions to try
 _REPEATED = 192  # calls; a server that changes 3% of its answers then shows it 997 times in 1,000
@@ -64,28 +64,28 @@ def check(
     It makes about 400 calls to a server, and tracks nothing. Raises InputError as `evolve` would.
     """
     settings, progress = load_config(config or fallback_config(), overrides), progress or Progress()
-    with open_search_bench(settings, settings.search.seeds or (), progress, models) as bench:
+    with open_search_context(settings, settings.search.seeds or (), progress, models) as context:
         progress.doing("timing a few questions")
-        return _estimate(bench)
+        return _estimate(context)
 
 
-def _estimate(bench: Workbench) -> CheckResult:
-    executor, limits, search = bench.config.executor, bench.config.harness, bench.config.search
-    validation, held_out = bench.dataset.side("validation"), bench.dataset.side("held-out")
+def _estimate(context: EvaluationContext) -> CheckResult:
+    executor, limits, search = context.config.executor, context.config.harness, context.config.search
+    validation, held_out = context.dataset.side("validation"), context.dataset.side("held-out")
     is_served = executor.backend == "openai"
     most = _ENDPOINT_TRIAL if is_served else _LOCAL_TRIAL
     sample = spread(validation, min(executor.concurrency, most))
-    before = bench.scorer.tally()
-    (cold_s, sheet), (warm_s, _) = _trial(bench, sample), _trial(bench, sample)
-    spent = bench.scorer.tally() - before
+    before = context.scorer.tally()
+    (cold_s, results), (warm_s, _) = _trial(context, sample), _trial(context, sample)
+    spent = context.scorer.tally() - before
     trial_tokens = (spent["prompt_tokens"] + spent["output_tokens"]) / 2
 
     # Only our own seeds: a dry run is not confined.
     usages = [dry_run(seed_source(name, limits.frames), limits, _UNSURE) for name in SEEDS]
     calls = fmean(usage.calls for usage in usages)
     frames = fmean(min(usage.frames, search.max_frames or usage.frames) for usage in usages)
-    answers = answers_left(bench, search.candidates + (len(bench.harnesses) or _DEFAULT_SEEDS))
-    trials = answers * frames / (len(sample) * sheet.usage.frames)
+    answers = answers_left(context, search.candidates + (len(context.harnesses) or _DEFAULT_SEEDS))
+    trials = answers * frames / (len(sample) * results.usage.frames)
     basis = [
         f"{search.candidates} candidates, the seeds, held-out and the audit need about {answers:,} answers. "
         "Early stopping and cached replies lower that.",
@@ -99,17 +99,17 @@ def _estimate(bench: Workbench) -> CheckResult:
         "independent. Questions that share a video detect less.",
     ]
     repeats = None
-    if not bench.config.cluster.address:
-        bench.progress.doing("repeating some calls")
-        repeats = measure_repeats(bench.runtime, spread(validation, most), _REPEATED if is_served else most)
+    if not context.config.cluster.address:
+        context.progress.doing("repeating some calls")
+        repeats = measure_repeats(context.runtime, spread(validation, most), _REPEATED if is_served else most)
     changed_share = repeats.changed / repeats.calls if repeats and repeats.calls else None
-    floor = majority(bench.dataset.questions)
+    floor = majority(context.dataset.questions)
     gains = [_smallest_gain(len(side)) for side in (validation, held_out)]
     return CheckResult(
         validation=Size.of(validation),
         held_out=Size.of(held_out),
-        confined=bench.runtime.confined,
-        unreadable_share=sheet.unreadable_share,
+        confined=context.runtime.confined,
+        unreadable_share=results.unreadable_share,
         majority=floor.score,
         majority_answer=floor.answer,
         repeats=repeats,
@@ -123,12 +123,12 @@ def _estimate(bench: Workbench) -> CheckResult:
         detectable_gain=gains[0],
         detectable_gain_held_out=gains[1],
         basis=basis,
-        warnings=[*_imbalance(bench, floor), *setup_notes(bench)],
+        warnings=[*_imbalance(context, floor), *setup_notes(context)],
     )
 
 
-def _imbalance(bench: Workbench, floor: Majority) -> Iterator[str]:
-    chance = fmean(100 / len(one.options) if one.options else 0 for one in bench.dataset.questions)
+def _imbalance(context: EvaluationContext, floor: Majority) -> Iterator[str]:
+    chance = fmean(100 / len(one.options) if one.options else 0 for one in context.dataset.questions)
     if floor.score > chance + _IMBALANCE_PP:
         yield (
             f"The answers are imbalanced: always answering {floor.answer} scores {floor.score:.1f}%. "
@@ -142,15 +142,17 @@ def _smallest_gain(n_questions: int) -> float:
     return min(100, detectable_gain(verdict_noise(max(_DIFFERING * n_questions, fewest), n_questions)))
 
 
-def _trial(bench: Workbench, sample: Sequence[Question]) -> tuple[float, Sheet]:
+def _trial(context: EvaluationContext, sample: Sequence[Question]) -> tuple[float, Results]:
     """The seconds that `uniform` takes. A mark on each question keeps the cache from answering it."""
     mark = uuid.uuid4().hex[:6]
     marked = [replace(one, id=f"{one.id} {mark}", text=f"{one.text} ({mark})") for one in sample]
     started = time.monotonic()
-    sheet, _ = score_askable(bench, source := seed_source("uniform", bench.config.harness.frames), marked)
-    if sheet.failure:
-        raise ToolkitError(f"The seed uniform failed: {sheet.failure}")
+    results, _ = score_without_refused(
+        context, source := seed_source("uniform", context.config.harness.frames), marked
+    )
+    if results.failure:
+        raise ToolkitError(f"The seed uniform failed: {results.failure}")
     seconds = time.monotonic() - started
-    if not bench.harnesses:  # the user's own seeds may ask in a way that this model can answer
-        require_answers(bench, source, sheet.answers)
-    return seconds, sheet
+    if not context.harnesses:  # the user's own seeds may ask in a way that this model can answer
+        require_answers(context, source, results.answers)
+    return seconds, results

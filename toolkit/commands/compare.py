@@ -5,18 +5,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from analysis.lineage import diff
-from analysis.verdicts import Flips, PairedGain, flips, hits, paired_gain
+from analysis.stats.lineage import diff
+from analysis.stats.verdicts import Flips, PairedGain, flips, hits, paired_gain
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides
-from toolkit.evaluation import evaluate_harness, open_evaluation, scoring_settings
-from toolkit.harnesses import RUN_ID, harness_run
+from toolkit.config.loading import ConfigSource, Overrides
+from toolkit.evaluation.harnesses import RUN_ID, harness_run
+from toolkit.evaluation.tracked import evaluate_harness, open_evaluation, scoring_settings
+from toolkit.evaluation.unfinished import Unfinished
 from toolkit.progress import Progress
 from toolkit.tracking.records import MODEL
 from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, SOURCE, TRACES, Row, Tracker
-from toolkit.unfinished import Unfinished
 
 _TABLES = {"held-out": (HELD_OUT, AUDIT), "validation": (COMPLETED, TRACES)}  # the fuller first
 
@@ -82,9 +82,9 @@ def compare(
     if new := [name for name in names if name not in tracked]:
         settings, side = scoring_settings(names, config, overrides), split or "validation"
         work = Unfinished(settings, "compare", *names, settings.data.path, side)
-        with open_evaluation(settings, new, side, work, progress or Progress(), models) as (bench, tracker):
-            for name, harness in zip(new, bench.harnesses, strict=True):
-                scored[name] = evaluate_harness(bench, tracker, harness, side).run_id
+        with open_evaluation(settings, new, side, work, progress or Progress(), models) as (context, tracker):
+            for name, harness in zip(new, context.harnesses, strict=True):
+                scored[name] = evaluate_harness(context, tracker, harness, side).run_id
     run_ids = [scored.get(name, name) for name in names]
     tracker = Tracker(create=False)
     runs = [harness_run(tracker, run_id) for run_id in run_ids]

@@ -6,13 +6,13 @@ from typing import Literal
 
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides
-from toolkit.evaluation import EvaluateResult, evaluate_harness, open_evaluation, scoring_settings
+from toolkit.config.loading import ConfigSource, Overrides
+from toolkit.data.results import Answer
+from toolkit.evaluation.row_file import RowFile
+from toolkit.evaluation.tracked import EvaluateResult, evaluate_harness, open_evaluation, scoring_settings
+from toolkit.evaluation.unfinished import Unfinished
 from toolkit.outputs import destination, is_stream
 from toolkit.progress import Progress
-from toolkit.row_file import RowFile
-from toolkit.scoring import Answer
-from toolkit.unfinished import Unfinished
 
 _COLUMNS = ("id", "prediction", "score")
 _FIRST_LINE = re.compile(
@@ -41,16 +41,19 @@ def evaluate(
     path = None if predictions is None else _destination(predictions)
     work = Unfinished(settings, "evaluate", harness, settings.data.path, split)
     with (
-        open_evaluation(settings, [harness], split, work, progress or Progress(), models) as (bench, tracker),
+        open_evaluation(settings, [harness], split, work, progress or Progress(), models) as (
+            context,
+            tracker,
+        ),
         RowFile(path, _COLUMNS, work) as file,
     ):
-        positions = {question.id: place for place, question in enumerate(bench.dataset.questions)}
+        positions = {question.id: place for place, question in enumerate(context.dataset.questions)}
 
         def add(answer: Answer) -> None:
             cells = answer.question.id, answer.outcome.prediction, answer.score
             file.add(positions[answer.question.id], dict(zip(_COLUMNS, cells, strict=True)))
 
-        result = evaluate_harness(bench, tracker, bench.harnesses[0], split, add)
+        result = evaluate_harness(context, tracker, context.harnesses[0], split, add)
         file.remove(positions[one.id] for one in result.dropped)
     return result
 

@@ -6,35 +6,35 @@ from dataclasses import replace
 from functools import partial
 
 from harness.errors import InputError
-from harness.runtime.dry import ClipShape
+from harness.runtime.dry_run import ClipShape
 from harness.runtime.services import Models
-from stages.loop import Search
+from stages.engine.loop import Search
+from stages.proposers.constraints import Constraints
 from stages.proposers.factory import open_proposer
-from stages.proposers.terms import Terms
 from stages.protocols import Proposer
 from stages.records import Candidate
 from stages.search import run_search
 from stages.seeding import default_seeds
-from toolkit.askable import drop_unaskable
-from toolkit.config import ConfigSource, Overrides, fallback_config, load_config
-from toolkit.ending import Ending, EvolveResult
-from toolkit.feedback import ValidationEvaluator
-from toolkit.preflight import answers_left
+from toolkit.config.loading import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.config.settings import Config
+from toolkit.data.results import Results
+from toolkit.evaluation.context import EvaluationContext
+from toolkit.evaluation.readable import require_a_readable_seed
+from toolkit.evaluation.refused import drop_refused
 from toolkit.progress import Progress
-from toolkit.readable import require_a_readable_seed
-from toolkit.resume.basis import raised_caps, resumed_config
-from toolkit.resume.finished import finished_result
+from toolkit.resume.journal import Journal, PlanChangedError
+from toolkit.resume.manifest import raised_caps, resumed_config
 from toolkit.resume.proposals import KeptProposals
-from toolkit.resume.sitting import Opener, Sitting, newest_heir
-from toolkit.scoring import Sheet
-from toolkit.search_run import SearchRun
-from toolkit.settings import Config
-from toolkit.spending import Meter
-from toolkit.tracking.journal import Journal, PlanChangedError
-from toolkit.tracking.ledger import MlflowLedger
+from toolkit.search.ending import Ending, EvolveResult
+from toolkit.search.feedback import ValidationEvaluator
+from toolkit.search.finished import finished_result
+from toolkit.search.ledger import MlflowLedger
+from toolkit.search.opening import Opener, Sitting, newest_heir
+from toolkit.search.preflight import answers_left
+from toolkit.search.run import SearchRun
+from toolkit.search.spending import Meter
 from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import Tracker
-from toolkit.workbench import Workbench
 
 
 def evolve(
@@ -89,20 +89,22 @@ def _whole_config(config: ConfigSource | None, author: str) -> Config:
 
 
 def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started: float) -> EvolveResult:
-    bench, journal, tracker, run_id = sitting.bench, sitting.journal, sitting.tracker, sitting.run_id
-    rules = bench.config.search
-    meter = Meter(bench.scorer.tally, started, journal.noted("spent"))
+    context, journal, tracker, run_id = sitting.context, sitting.journal, sitting.tracker, sitting.run_id
+    rules = context.config.search
+    meter = Meter(context.scorer.tally, started, journal.noted("spent"))
     journal.spent = meter.totals
     with meter.timing("evaluating_s"):
-        bench = drop_unaskable(bench, "validation", tracker, run_id)
-        require_a_readable_seed(bench)
+        context = drop_refused(context, "validation", tracker, run_id)
+        require_a_readable_seed(context)
     evaluator = ValidationEvaluator(
-        meter.timed(bench.scorer, "evaluating_s"), bench.dataset.side("validation"), rules.feedback_level
+        meter.timed(context.scorer, "evaluating_s"), context.dataset.side("validation"), rules.feedback_level
     )
-    sheet_of = partial(_sheet, bench, evaluator)
-    ledger = MlflowLedger(tracker, journal, run_id, sheet_of, partial(answers_left, bench), meter, progress)
-    terms = _terms(bench, evaluator)
-    with nullcontext(own) if own else open_proposer(bench.config.proposer, terms, ledger) as proposer:
+    results_of = partial(_results, context, evaluator)
+    ledger = MlflowLedger(
+        tracker, journal, run_id, results_of, partial(answers_left, context), meter, progress
+    )
+    terms = _terms(context, evaluator)
+    with nullcontext(own) if own else open_proposer(context.config.proposer, terms, ledger) as proposer:
         search = Search(
             meter.timed(KeptProposals(proposer, ledger), "proposing_s"),
             evaluator,
@@ -113,12 +115,12 @@ def _search(sitting: Sitting, own: Proposer | None, progress: Progress, started:
             if rules.hours or journal.has("clock")
             else time.monotonic,
         )
-        seeds = bench.harnesses or default_seeds(terms)
+        seeds = context.harnesses or default_seeds(terms)
         ledger.close_phase("set-up")
         finalists = run_search(search, seeds, sitting.storage, run_id)
     with meter.timing("evaluating_s"):
-        bench = drop_unaskable(bench, "held-out", tracker, run_id)
-    run = SearchRun(bench, tracker, journal, run_id, ledger.run_ids, progress)
+        context = drop_refused(context, "held-out", tracker, run_id)
+    run = SearchRun(context, tracker, journal, run_id, ledger.run_ids, progress)
     return Ending(run, ledger, meter).conclude(search, finalists)
 
 
@@ -130,31 +132,31 @@ def _clock(journal: Journal, meter: Meter) -> float:
     return reading
 
 
-def _sheet(bench: Workbench, evaluator: ValidationEvaluator, candidate: Candidate) -> Sheet:
+def _results(context: EvaluationContext, evaluator: ValidationEvaluator, candidate: Candidate) -> Results:
     """A stopped candidate's has only what it was asked, though a twin may have been asked more."""
-    questions = bench.dataset.side("validation")
+    questions = context.dataset.side("validation")
     if candidate.stopped:
         pairs = zip(evaluator.question_ids, questions, strict=True)
         asked = [question for key, question in pairs if key in candidate.evaluation.scores]
-        return replace(bench.scorer.sheet(candidate.proposal.source, asked, forgive=True), failure=None)
-    return bench.scorer.sheet(candidate.proposal.source, questions)
+        return replace(context.scorer.results(candidate.proposal.source, asked, forgive=True), failure=None)
+    return context.scorer.results(candidate.proposal.source, questions)
 
 
-def _terms(bench: Workbench, evaluator: ValidationEvaluator) -> Terms:
-    config, search = bench.config, bench.config.search
-    viewer = partial(evaluator.view, bench.runtime, config.harness.max_pixels)
+def _terms(context: EvaluationContext, evaluator: ValidationEvaluator) -> Constraints:
+    config, search = context.config, context.config.search
+    viewer = partial(evaluator.view, context.runtime, config.harness.max_pixels)
     unavailable = ["perceive"] if config.detector.backend == "none" else []
-    clips = sorted(map(bench.clip, bench.dataset.side("validation")), key=lambda clip: clip.duration_s)
+    clips = sorted(map(context.clip, context.dataset.side("validation")), key=lambda clip: clip.duration_s)
     median = clips[len(clips) // 2]
-    return Terms(
+    return Constraints(
         limits=config.harness,
         max_frames=search.max_frames,
         families=tuple(name for name in search.families if name not in unavailable),
-        kinds=bench.dataset.kinds,
+        kinds=context.dataset.kinds,
         feedback=search.feedback_level,
         viewer=viewer if search.feedback_level == "multimodal" else None,
         seed=search.seed,
         own_scorer=config.data.scorer is not None,
-        probabilities=bench.gives_probabilities,
+        probabilities=context.gives_probabilities,
         clip=ClipShape(median.duration_s, median.n_frames / median.duration_s),
     )

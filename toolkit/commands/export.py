@@ -5,8 +5,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from harness.errors import InputError
-from toolkit.exported import KEYS, split_header, with_header
-from toolkit.harnesses import harness_run
+from toolkit.config.exported import KEYS, split_header, with_header
+from toolkit.evaluation.harnesses import harness_run
 from toolkit.outputs import destination
 from toolkit.tracking.records import tracked_config
 from toolkit.tracking.store import SOURCE, Tracker

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.runtime.services import Models
-from toolkit.config import ConfigSource, Overrides
+from toolkit.config.loading import ConfigSource, Overrides
 from toolkit.data.table import read_unlabelled
-from toolkit.deployed_settings import settings_for
-from toolkit.deployment import Prediction, answer_questions
-from toolkit.notes import budget_notes
+from toolkit.evaluation.context import open_context
+from toolkit.evaluation.deployed_settings import settings_for
+from toolkit.evaluation.notes import budget_notes
+from toolkit.evaluation.predicting import Prediction, answer_questions
+from toolkit.evaluation.row_file import RowFile
+from toolkit.evaluation.unfinished import Unfinished
 from toolkit.outputs import destination
 from toolkit.progress import Progress
-from toolkit.row_file import RowFile
-from toolkit.unfinished import Unfinished
-from toolkit.workbench import open_workbench
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def predict(
         file.add(position, vars(prediction))
 
     with (
-        open_workbench(
+        open_context(
             settings,
             (),
             [harness],
@@ -75,16 +75,16 @@ def predict(
             (questions, ()),
             work.revision,
             lenient=True,
-        ) as bench,
+        ) as context,
         work.running(),
         RowFile(output, [field.name for field in fields(Prediction)], work) as file,
     ):
         for position, prediction in found.items():
             file.add(position, vars(prediction))
         for one in questions:
-            if one.id in bench.broken:
-                add(Prediction.failed(one.id, one.video, one.text, bench.broken[one.id]))
-        sheet = answer_questions(bench, lambda answer: add(Prediction.of(answer)))
+            if one.id in context.broken:
+                add(Prediction.failed(one.id, one.video, one.text, context.broken[one.id]))
+        results = answer_questions(context, lambda answer: add(Prediction.of(answer)))
         if any(one.error for one in found.values()):
             work.keep_replies()
     predictions = [found[position] for position in sorted(found)]
@@ -93,5 +93,5 @@ def predict(
         sum(one.prediction is None for one in predictions),
         None if output is None else str(output),
         predictions,
-        list(budget_notes({bench.harnesses[0].name: sheet})),
+        list(budget_notes({context.harnesses[0].name: results})),
     )

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from analysis.verdicts import PairedGain
+from analysis.stats.verdicts import PairedGain
 from harness.errors import InputError
-from toolkit.tracking.journal import Journal
+from toolkit.resume.journal import Journal
 from toolkit.tracking.records import state_of
 from toolkit.tracking.store import SUMMARY, Tracker
 

@@ -10,21 +10,21 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from harness.answers.spans import Span
 from harness.errors import InputError
 from harness.guard import violations
 from harness.runtime.services import Models
-from harness.spans import Span
 from harness.usage import Exchange
-from toolkit.config import ConfigSource, Overrides, load_config
+from toolkit.config.loading import ConfigSource, Overrides, load_config
 from toolkit.data.dataset import read_questions
 from toolkit.data.questions import Spans
-from toolkit.deployed_settings import run_settings
-from toolkit.harnesses import harness_run
+from toolkit.data.results import Answer
+from toolkit.evaluation.context import open_context
+from toolkit.evaluation.deployed_settings import run_settings
+from toolkit.evaluation.harnesses import harness_run
 from toolkit.outputs import destination
 from toolkit.progress import Progress
-from toolkit.scoring import Answer
 from toolkit.tracking.store import AUDIT, COMPLETED, HELD_OUT, QUESTIONS, TRACES, Row, Tracker
-from toolkit.workbench import open_workbench
 
 _TOLERANCE = 0.01  # of a probability or a second
 
@@ -82,10 +82,10 @@ def show(
             f"data.path no longer holds the question {question_id!r}. Restore it.", *problems[:3]
         )
 
-    with open_workbench(settings, (), [run_id], progress or Progress(), models, (asked, ())) as bench:
-        if refusals := violations(source := bench.harnesses[0].source):
+    with open_context(settings, (), [run_id], progress or Progress(), models, (asked, ())) as context:
+        if refusals := violations(source := context.harnesses[0].source):
             raise InputError(*(f"Run {run_id}, {refusal}." for refusal in refusals))
-        (answer,) = bench.scorer.transcripts(source, asked, pictures=page is not None)
+        (answer,) = context.scorer.transcripts(source, asked, pictures=page is not None)
         question, row = answer.question, tracked[question_id]
         then = _rows(tracker, tracker.search_of(run).info.run_id, QUESTIONS).get(question_id, {})
         result = ShowResult(
@@ -102,7 +102,7 @@ def show(
             error=row.get("error"),
             exchanges=[replace(one, jpegs=()) for one in answer.outcome.exchanges],
             differences=_differences(then | row, answer),
-            fresh_calls=bench.scorer.tally()["paid_calls"],
+            fresh_calls=context.scorer.tally()["paid_calls"],
             page=None if page is None else str(page),
         )
         if page is not None:

@@ -12,6 +12,7 @@ from harness.context import Kind
 from harness.errors import InputError, VideoError
 from harness.machine import usable_cpus
 from harness.video.clip import VideoLibrary
+from toolkit.config.settings import Config
 from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.copies import keep_together
 from toolkit.data.demo import make_demo
@@ -19,7 +20,6 @@ from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
 from toolkit.data.settings import DEMO
 from toolkit.data.table import read_table
-from toolkit.settings import Config
 
 logger = logging.getLogger(__name__)
 

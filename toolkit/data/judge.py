@@ -1,24 +1,18 @@
 """The user's own function that scores open questions, `data.scorer`."""
 
-import importlib
 import inspect
 import logging
-import sys
-import uuid
 from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from numbers import Real
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from harness.cache import Store, content_key
 from harness.errors import InfrastructureError, InputError
-from toolkit.data.settings import split_scorer
+from harness.plugins import load_with_module, split_name
 
 __all__ = ["Judge"]
 
@@ -33,20 +27,10 @@ class Judge:
 
     def __init__(self, scorer: str) -> None:
         """Raises InputError if the function cannot be loaded."""
-        folder, module_name, name = split_scorer(scorer)
+        _, module_name, name = split_name(scorer)
         self._name = f"data.scorer: {module_name}:{name}"
-        try:
-            module = _import(folder, module_name)
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f"{self._name} cannot be imported ({type(error).__name__}: {error}). "
-                "Put its file beside the config file or on the import path, with all that it imports."
-            ) from None
-        home = getattr(module, "__file__", None)
-        if not (home and callable(getattr(module, name, None))):
-            raise InputError(f"{self._name}: {home or module_name} has no such function. {_FORM}")
-        self._function = getattr(module, name)
-        files = {home, getattr(inspect.getmodule(self._function), "__file__", None)}
+        self._function, module = load_with_module("data.scorer", scorer)
+        files = {getattr(one, "__file__", None) for one in (module, inspect.getmodule(self._function))}
         texts = sorted(Path(file).read_bytes().replace(b"\r\n", b"\n").hex() for file in files if file)
         self.fingerprint = content_key(name, texts)
         self._ask = cache(self._call)
@@ -87,17 +71,3 @@ class Judge:
         if not (isinstance(mark, Real | np.bool_) and 0 <= float(mark) <= 1):
             raise InfrastructureError(f"{self._name} returned {repr(mark)[:200]} {case}. {_FORM}")
         return float(mark)
-
-
-def _import(folder: Path | None, name: str) -> ModuleType:
-    if folder is None:
-        return importlib.import_module(name)
-    # Inside a package of its own, the folder's `harness.py` or `analysis/` and ours cannot hide each other.
-    # Its name is new each time, so that an edited file is read again.
-    spec = ModuleSpec(f"scorer_{uuid.uuid4().hex[:8]}", None, is_package=True)
-    spec.submodule_search_locations = [str(folder)]
-    sys.modules[spec.name] = module_from_spec(spec)
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # for its neighbours; last, so that they hide nothing
-    importlib.invalidate_caches()
-    return importlib.import_module(f"{spec.name}.{name}")

@@ -15,28 +15,28 @@ from harness.models.executor import Request
 from harness.runtime import Outcome
 from harness.sandbox.host import HarnessError
 from harness.usage import Usage
-from toolkit.answering import Answerer, Done, Job
-from toolkit.resume.basis import refuse
-from toolkit.tracking.journal import Journal
-from toolkit.workbench import Workbench
+from toolkit.evaluation.context import EvaluationContext
+from toolkit.evaluation.local_runner import Done, Job, Runner
+from toolkit.resume.journal import Journal
+from toolkit.resume.manifest import refuse
 
 _OUTCOME = TypeAdapter(Outcome)
 
 
-def keep_answers(bench: Workbench, journal: Journal, *, mended_scorer: bool) -> None:
-    videos = {question.path: question.video for question in bench.dataset.questions}
-    bench.scorer.answerer = _KeptAnswers(bench.scorer.answerer, journal, videos)
-    executor = bench.runtime.services.executor
+def keep_answers(context: EvaluationContext, journal: Journal, *, mended_scorer: bool) -> None:
+    videos = {question.path: question.video for question in context.dataset.questions}
+    context.scorer.runner = _KeptAnswers(context.scorer.runner, journal, videos)
+    executor = context.runtime.services.executor
     executor.store = _KeptReplies(executor.store, journal)
-    for judge in {question.judge for question in bench.dataset.questions if question.judge}:
+    for judge in {question.judge for question in context.dataset.questions if question.judge}:
         judge.keep_in(_KeptMarks(journal, judge.fingerprint if mended_scorer else ""))
 
 
 class _KeptAnswers:
     """No finished question runs through the sandbox again, nor can its time limit decide otherwise."""
 
-    def __init__(self, answerer: Answerer, journal: Journal, videos: Mapping[Path, str]) -> None:
-        self._answerer = answerer
+    def __init__(self, runner: Runner, journal: Journal, videos: Mapping[Path, str]) -> None:
+        self._runner = runner
         self._journal = journal
         self._videos = videos  # their names, since the folder may move
 
@@ -49,10 +49,10 @@ class _KeptAnswers:
             yield job, kept
 
     def tally(self) -> Counter[str]:
-        return self._answerer.tally()
+        return self._runner.tally()
 
     def close(self) -> None:
-        self._answerer.close()
+        self._runner.close()
 
     def _answer_rest(self, jobs: Iterator[Job]) -> Iterator[Done]:
         found: deque[Done] = deque()
@@ -62,7 +62,7 @@ class _KeptAnswers:
                 found.append((job, kept))
             return kept is None
 
-        for job, result in self._answerer.answer_all(filter(is_new, jobs)):
+        for job, result in self._runner.answer_all(filter(is_new, jobs)):
             yield job, self._keep(job, result)
             while found:
                 yield found.popleft()

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from harness.cache import content_key
 from stages.axes import Charter
-from stages.proposers.terms import Journal
+from stages.proposers.constraints import Journal
 from stages.protocols import Brief, Edit, Nomination, Proposer
 from stages.records import Proposal
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from analysis.findings import tables
 from analysis.findings.words import count, reading
-from harness.spans import span_text
+from harness.answers.spans import span_text
 from toolkit.terminal.text import plain, table
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from analysis.findings.words import count
-from harness.spans import Span, span_text
+from harness.answers.spans import Span, span_text
 from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from toolkit.commands.runs import ListedSearch, RunsResult
     from toolkit.commands.show import ShowResult
     from toolkit.commands.ui import UiResult
-    from toolkit.deployment import Prediction
+    from toolkit.evaluation.predicting import Prediction
 
 
 def runs(result: "RunsResult") -> Iterator[RenderableType]:

@@ -9,13 +9,13 @@ from rich.console import RenderableType
 from analysis.findings.gain import Comparison, Standing
 from analysis.findings.tables import gain_text
 from analysis.findings.words import dropped_text, outcome
-from toolkit.spending import Spent
+from toolkit.search.spending import Spent
 from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
-    from toolkit.ending import EvolveResult
-    from toolkit.evaluation import EvaluateResult
-    from toolkit.scoring import CategoryScore
+    from toolkit.data.results import CategoryScore
+    from toolkit.evaluation.tracked import EvaluateResult
+    from toolkit.search.ending import EvolveResult
 
 _FEW_QUESTIONS = 200
 _MAX_CATEGORIES = 40  # beyond that, only the JSON lists them

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from analysis.intervals import Array
 from analysis.records import Control, Entry, Reuse, SearchRecord
+from analysis.stats.intervals import Array
 from harness.cache import content_key
 from harness.errors import InputError
 from harness.usage import FAMILIES

@@ -7,10 +7,11 @@ from typing import Any
 
 import yaml
 
+from toolkit.config.settings import Config
 from toolkit.data.dataset import Dataset
-from toolkit.scoring import Sheet
-from toolkit.settings import Config
-from toolkit.tracking.journal import Journal
+from toolkit.data.results import Results
+from toolkit.evaluation.context import EvaluationContext
+from toolkit.resume.journal import Journal
 from toolkit.tracking.moved import FIRST_FOLDER, rebased
 from toolkit.tracking.store import (
     CHANGED,
@@ -22,25 +23,24 @@ from toolkit.tracking.store import (
     Tracker,
     storable,
 )
-from toolkit.workbench import Workbench
 
 CAPPED_BY, CONTINUES, REVISION = "vh.capped_by", "vh.continues", "vh.revision"  # tags of a search
 MODEL = "vh.model"
 
 
-def start_top_run(tracker: Tracker, name: str, kind: str, bench: Workbench) -> str:
+def start_top_run(tracker: Tracker, name: str, kind: str, context: EvaluationContext) -> str:
     """A run that stands alone, with all that is needed to repeat it."""
-    run_id = tracker.start(name, top_tags(kind, bench))
-    log_config(tracker, run_id, bench.config.model_dump(mode="json"))
+    run_id = tracker.start(name, top_tags(kind, context))
+    log_config(tracker, run_id, context.config.model_dump(mode="json"))
     return run_id
 
 
-def top_tags(kind: str, bench: Workbench) -> dict[str, str | None]:
+def top_tags(kind: str, context: EvaluationContext) -> dict[str, str | None]:
     return {
         "vh.kind": kind,
         "vh.format": str(FORMAT_VERSION),
-        "vh.data": bench.dataset.fingerprint,
-        MODEL: bench.served_model,
+        "vh.data": context.dataset.fingerprint,
+        MODEL: context.served_model,
     }
 
 
@@ -94,38 +94,38 @@ def tracked_config(tracker: Tracker, run_id: str) -> Config:
     return Config.from_record(settings)
 
 
-def log_validation(tracker: Tracker, run_id: str, sheet: Sheet, *, stopped: bool = False) -> None:
+def log_validation(tracker: Tracker, run_id: str, results: Results, *, stopped: bool = False) -> None:
     """A harness's answers, its status and, unless it failed, its score and cost."""
-    if sheet.answers:
-        tracker.log_table(run_id, TRACES, _rows(sheet))
-    if sheet.failure:
-        tracker.log(run_id, tags={"vh.status": "failed", "vh.failure": str(sheet.failure)})
+    if results.answers:
+        tracker.log_table(run_id, TRACES, _rows(results))
+    if results.failure:
+        tracker.log(run_id, tags={"vh.status": "failed", "vh.failure": str(results.failure)})
     else:
         score = (
-            {"partial_score": sheet.score, "questions": len(sheet.answers)}
+            {"partial_score": results.score, "questions": len(results.answers)}
             if stopped
-            else {"val_score": sheet.score}
+            else {"val_score": results.score}
         )
-        metrics = {**score, **_costs(sheet), "unreadable_share": sheet.unreadable_share}
+        metrics = {**score, **_costs(results), "unreadable_share": results.unreadable_share}
         tracker.log(run_id, metrics=metrics, tags={"vh.status": "stopped" if stopped else "scored"})
 
 
-def log_held_out(tracker: Tracker, run_id: str, sheet: Sheet) -> None:
-    log_answers(tracker, run_id, sheet, HELD_OUT, "held_out_score")
-    tracker.log(run_id, metrics={"held_out_frames": sheet.usage.frames})
+def log_held_out(tracker: Tracker, run_id: str, results: Results) -> None:
+    log_answers(tracker, run_id, results, HELD_OUT, "held_out_score")
+    tracker.log(run_id, metrics={"held_out_frames": results.usage.frames})
 
 
-def log_answers(tracker: Tracker, run_id: str, sheet: Sheet, table: str, metric: str) -> None:
+def log_answers(tracker: Tracker, run_id: str, results: Results, table: str, metric: str) -> None:
     """The metric comes last, so that a reader who sees it finds the table."""
-    tracker.log_table(run_id, table, _rows(sheet))
-    tracker.log(run_id, metrics={metric: sheet.score})
+    tracker.log_table(run_id, table, _rows(results))
+    tracker.log(run_id, metrics={metric: results.score})
 
 
-def _costs(sheet: Sheet) -> dict[str, float]:
-    return {f"mean_{counter}": mean for counter, mean in asdict(sheet.usage).items()}
+def _costs(results: Results) -> dict[str, float]:
+    return {f"mean_{counter}": mean for counter, mean in asdict(results.usage).items()}
 
 
-def _rows(sheet: Sheet) -> list[Row]:
+def _rows(results: Results) -> list[Row]:
     return [
         {
             "id": answer.question.id,
@@ -137,5 +137,5 @@ def _rows(sheet: Sheet) -> list[Row]:
             **asdict(answer.outcome.usage),
             "error": storable(str(answer.error)) if answer.error else None,
         }
-        for answer in sheet.answers
+        for answer in results.answers
     ]

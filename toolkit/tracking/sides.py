@@ -7,9 +7,9 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from analysis.records import Side
+from toolkit.data.majority import majority
 from toolkit.data.questions import Question
 from toolkit.data.tokens import fold
-from toolkit.majority import majority
 from toolkit.tracking.store import Row
 
 

@@ -14,7 +14,8 @@ from mlflow.tracing.client import TracingClient
 
 from harness.cache import content_key
 from toolkit.data.questions import Question
-from toolkit.scoring import Answer, Scorer
+from toolkit.data.results import Answer
+from toolkit.evaluation.scoring import Scorer
 from toolkit.tracking.store import Row, Tracker
 
 _SAMPLE = 10

@@ -18,7 +18,7 @@ from pydantic_core import from_json, to_jsonable_python
 
 from harness.credentials import without_own_keys, without_secrets
 from harness.errors import InfrastructureError, InputError
-from toolkit.harnesses import SHORT_RUN_ID
+from toolkit.evaluation.harnesses import SHORT_RUN_ID
 from toolkit.tracking.databases import sqlite_file
 from toolkit.tracking.opening import artifact_fault, open_store, require_room, unopened
 

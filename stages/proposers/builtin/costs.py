@@ -1,9 +1,9 @@
 """What a recipe would cost, from a dry run of its source."""
 
-from harness.runtime.dry import dry_run
+from harness.runtime.dry_run import dry_run
 from harness.usage import Usage
 from stages.proposers.builtin.recipe import Part, Recipe
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 
 _SURE, _UNSURE = 0.9, 0.4
 _COUNT = 8
@@ -11,7 +11,7 @@ _POOL = 300  # frames; a search makes thousands of dry runs, whose time grows wi
 
 
 class Costs:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Constraints) -> None:
         self._terms = terms
         limits = terms.limits
         self._max_frames = terms.max_frames or limits.call_frames * limits.calls

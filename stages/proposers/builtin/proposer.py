@@ -10,16 +10,16 @@ from math import log2
 import numpy as np
 
 from stages.axes import FRAME_CHANGE, TEMPLATES, Axis, Charter
-from stages.compose import collide
 from stages.proposers.builtin import moves
 from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.moves import Move
 from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.protocols import Brief, Edit, Nomination
 from stages.records import Candidate, Proposal, ranked
 from stages.slots import Slot, audit
+from stages.srsi.compose import collide
 
 WORDING = Axis("wording", "how the question is put, with the same frames and calls", (), needs_family=False)
 
@@ -48,7 +48,7 @@ Recipes = dict[Candidate, Recipe]  # best first
 class BuiltinProposer:
     """It remembers nothing between calls, so one branch learns nothing of another."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Constraints) -> None:
         self._costs = Costs(terms)
         self._terms = terms
 

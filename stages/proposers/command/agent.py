@@ -21,8 +21,8 @@ from stages.proposers.command.output import Output
 from stages.proposers.command.products import products_in, restore
 from stages.proposers.command.reach import environment, find_command, locale, reach_of, secrets
 from stages.proposers.command.relay import Relay
+from stages.proposers.constraints import Journal
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Journal
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from analysis.verdicts import Verdict, verdict
+from analysis.stats.verdicts import Verdict, verdict
 from harness.usage import Usage
 from stages.proposers.workspace.files import Files, clipped
 from stages.records import Candidate, ranked

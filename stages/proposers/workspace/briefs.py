@@ -15,7 +15,7 @@ from harness.errors import InputError
 from harness.sandbox.host import MAX_CTX_CALLS
 from harness.sandbox.wire import ALLOWED_MODULES
 from stages.axes import FRAME_CHANGE, TEMPLATES
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.archive import Archive, folder_of
 from stages.proposers.workspace.desk import FRAMES_AT_ONCE, FRAMES_IN_ALL, MAX_NOTES_CHARS
 from stages.proposers.workspace.files import clipped
@@ -30,7 +30,7 @@ _SUFFIX = ".md.j2"
 class Facts:
     """The variables of a template that differ from call to call."""
 
-    terms: Terms
+    terms: Constraints
     has_shell: bool
     archive: Archive
     brief: Brief | None = None

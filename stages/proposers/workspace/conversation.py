@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from harness.models.client import image_part
+from harness.models.endpoint.client import image_part
 from harness.video.picture import Picture
 
 Message = dict[str, Any]

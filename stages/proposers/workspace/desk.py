@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.files import Files, WorkError
 from stages.proposers.workspace.tasks import Outcome
 
@@ -19,7 +19,7 @@ FRAMES_IN_ALL = 96
 @dataclass
 class Desk:
     folder: Path
-    terms: Terms
+    terms: Constraints
     question_ids: Collection[str]
     read_back: Callable[[Files], Outcome[Any]]
     n_frames: int = 0

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from analysis.lineage import diff
+from analysis.stats.lineage import diff
 from harness.errors import DeadEndError
 from harness.sandbox.host import Sandbox
 from stages.axes import Charter
+from stages.proposers.constraints import Constraints, Journal
 from stages.proposers.settings import ProposerSettings
-from stages.proposers.terms import Journal, Terms
 from stages.proposers.workspace.agent import Agent, AgentStoppedError
 from stages.proposers.workspace.archive import Archive
 from stages.proposers.workspace.briefs import Briefs, Facts
@@ -35,7 +35,7 @@ _FIX = "Read its transcripts among the run's artifacts; use a stronger model, or
 
 class WorkspaceProposer:
     def __init__(
-        self, agent: Agent, settings: ProposerSettings, terms: Terms, journal: Journal, sandbox: Sandbox
+        self, agent: Agent, settings: ProposerSettings, terms: Constraints, journal: Journal, sandbox: Sandbox
     ) -> None:
         self._agent = agent
         self._send_backs = settings.send_backs

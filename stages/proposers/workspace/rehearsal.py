@@ -7,11 +7,11 @@ from typing import Any
 
 from harness.cache import content_key
 from harness.context import Kind
-from harness.runtime.dry import stub_session
+from harness.runtime.dry_run import stub_session
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.usage import Usage
 from stages.axes import FRAME_CHANGE
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.archive import families_of
 from stages.proposers.workspace.files import clipped
 from stages.records import Candidate
@@ -50,7 +50,7 @@ class Rehearsal:
 
 
 class Rehearser:
-    def __init__(self, terms: Terms, sandbox: Sandbox) -> None:
+    def __init__(self, terms: Constraints, sandbox: Sandbox) -> None:
         self._terms = terms
         self._sandbox = sandbox
         self.run = lru_cache(maxsize=256)(self._run)

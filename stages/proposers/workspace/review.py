@@ -8,7 +8,7 @@ from functools import lru_cache
 from harness.guard import violations
 from harness.syntax import parse_source
 from harness.usage import Usage
-from stages.proposers.terms import Terms
+from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.files import WorkError
 from stages.proposers.workspace.rehearsal import Rehearsal, Rehearser
 from stages.protocols import Brief
@@ -23,7 +23,7 @@ _SLOT_RULES = {
 
 
 class Reviewer:
-    def __init__(self, terms: Terms, rehearser: Rehearser) -> None:
+    def __init__(self, terms: Constraints, rehearser: Rehearser) -> None:
         self._terms = terms
         self._rehearser = rehearser
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from stages.axes import TEMPLATES, Axis, Charter
-from stages.compose import collide
-from stages.merging import restructures
 from stages.proposers.workspace.files import Files, WorkError, clipped
 from stages.proposers.workspace.forms import CandidateForm, CharterForm, EditForm, parsed, read_json
 from stages.proposers.workspace.review import Reviewer
 from stages.protocols import Brief, Edit, Nomination
 from stages.records import Proposal
 from stages.slots import Slot
+from stages.srsi.compose import collide
+from stages.srsi.merging import restructures
 
 T = TypeVar("T")
 

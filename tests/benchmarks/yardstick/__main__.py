@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from harness.errors import ToolkitError
 from tests.benchmarks.yardstick.report import plot, table
 from tests.benchmarks.yardstick.trials import RIVALS, Trial, check, run
-from tests.benchmarks.yardstick.worlds import REPORT_WORLDS, TUNE_WORLDS, WORLDS, seeds_of
+from tests.support.world.worlds import REPORT_WORLDS, TUNE_WORLDS, WORLDS, seeds_of
 
 _SETS = {"tune": TUNE_WORLDS, "report": REPORT_WORLDS}
 _FIXED = {*RIVALS, "paper"}  # their results do not change with the product

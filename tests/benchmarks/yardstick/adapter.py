@@ -5,13 +5,13 @@ This file alone is not frozen. It must do what the product does, and is never ha
 
 import optuna
 
+from stages.engine.loop import Search
+from stages.engine.plan import MIN_CANDIDATES
 from stages.foresight import foresee
-from stages.loop import Search
-from stages.plan import MIN_CANDIDATES
 from stages.records import Proposal
 from stages.search import run_search
-from tests.benchmarks.yardstick.designs import SEEDS
-from tests.benchmarks.yardstick.evaluator import Ledger
+from tests.support.world.designs import SEEDS
+from tests.support.world.evaluator import Ledger
 
 _NO_END = 100_000
 
@@ -41,6 +41,6 @@ def search_with(settings, proposer, evaluator, videos):
 
 
 def forecast_of(search, finalists, videos, n_held_out):
-    """The estimate of the champion's held-out score and its 90% interval, as toolkit/held_out.py has them."""
+    """The estimate of the champion's held-out score and its 90% interval."""
     foreseen = foresee(search, finalists.champion, n_held_out)
     return foreseen.estimate, *foreseen.interval

@@ -5,15 +5,15 @@ from collections import defaultdict
 
 import numpy as np
 
-from analysis.shares import noise_share
+from analysis.stats.shares import noise_share
 from stages.records import ranked
 from tests.benchmarks.yardstick.adapter import search_with
-from tests.benchmarks.yardstick.designs import SEEDS, Design, Part, parse
-from tests.benchmarks.yardstick.evaluator import Evaluator
-from tests.benchmarks.yardstick.proposer import Proposer
-from tests.benchmarks.yardstick.world import World
-from tests.benchmarks.yardstick.worlds import TUNE_SEEDS, TUNE_WORLDS
-from toolkit.config import load_config
+from tests.support.world.designs import SEEDS, Design, Part, parse
+from tests.support.world.evaluator import Evaluator
+from tests.support.world.proposer import Proposer
+from tests.support.world.world import World
+from tests.support.world.worlds import TUNE_SEEDS, TUNE_WORLDS
+from toolkit.config.loading import load_config
 
 PUBLISHED = {
     "BRSI: gain over the best seed": "3.1",

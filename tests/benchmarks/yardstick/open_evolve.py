@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from tests.benchmarks.yardstick.designs import HEAD, TAIL
-from tests.benchmarks.yardstick.evaluator import OutOfFramesError
 from tests.benchmarks.yardstick.rivals import candidate_of, child_of, scored_seeds
+from tests.support.world.designs import HEAD, TAIL
+from tests.support.world.evaluator import OutOfFramesError
 
 _PROGRAM = re.compile(f"{re.escape(HEAD)}.*?{re.escape(TAIL.rstrip())}", re.DOTALL)
 _NO_END = 10**9

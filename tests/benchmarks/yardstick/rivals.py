@@ -5,8 +5,8 @@ from contextlib import suppress
 from stages.protocols import Brief
 from stages.records import Candidate, Proposal, ranked
 from stages.slots import Slot
-from tests.benchmarks.yardstick.designs import SEEDS
-from tests.benchmarks.yardstick.evaluator import OutOfFramesError
+from tests.support.world.designs import SEEDS
+from tests.support.world.evaluator import OutOfFramesError
 
 
 def candidate_of(name, source, evaluation):

@@ -3,16 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from analysis.verdicts import paired_gain
+from analysis.stats.verdicts import paired_gain
 from tests.benchmarks.yardstick import adapter
-from tests.benchmarks.yardstick.designs import SEEDS, parse
-from tests.benchmarks.yardstick.evaluator import Evaluator, OutOfFramesError
 from tests.benchmarks.yardstick.open_evolve import open_evolve
-from tests.benchmarks.yardstick.proposer import Proposer
 from tests.benchmarks.yardstick.rivals import best_of_n, gepa
-from tests.benchmarks.yardstick.world import World
-from tests.benchmarks.yardstick.worlds import WORLDS
-from toolkit.config import load_config
+from tests.support.world.designs import SEEDS, parse
+from tests.support.world.evaluator import Evaluator, OutOfFramesError
+from tests.support.world.proposer import Proposer
+from tests.support.world.world import World
+from tests.support.world.worlds import WORLDS
+from toolkit.config.loading import load_config
 
 
 def brsi(proposer, evaluator, seed, parents):

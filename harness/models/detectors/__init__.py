@@ -1,0 +1,1 @@
+"""Detectors find named things in pictures."""

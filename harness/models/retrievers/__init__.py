@@ -1,0 +1,1 @@
+"""Retrievers rank a video's frames by how well they match a query."""

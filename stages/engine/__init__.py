@@ -1,0 +1,1 @@
+"""The loop that every stage runs, with its budget and its early stopping."""

@@ -1,0 +1,51 @@
+"""What holds for a proposer throughout a search."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeVar
+
+from harness.context import Kind
+from harness.runtime.dry_run import ClipShape
+from harness.settings import HarnessSettings
+from harness.usage import FAMILIES
+from harness.video.picture import Picture
+
+T = TypeVar("T")
+
+Feedback = Literal["blindfolded", "trace", "multimodal"]
+Viewer = Callable[[str, Sequence[float]], list[Picture]]  # an opaque question id and seconds → its frames
+
+
+class Journal(Protocol):
+    """Where a proposer's work is tracked."""
+
+    def transcribe(self, name: str, content: object) -> None:
+        """Keep a dataclass, or lists and dicts of them."""
+
+    def spend(self, input_tokens: int, output_tokens: int) -> None: ...
+
+    def once(self, label: str, work: Callable[[], T]) -> T:
+        """Do work that gives JSON data. A resumed search gets the same data without doing it again."""
+
+
+@dataclass(frozen=True)
+class Constraints:
+    limits: HarnessSettings
+    max_frames: int | None = None  # for one question
+    families: tuple[str, ...] = FAMILIES  # the search space; it lacks `perceive` where there is no detector
+    kinds: tuple[Kind, ...] = ("choice",)  # of the questions, the most common first; grounding stands alone
+    feedback: Feedback = "blindfolded"
+    viewer: Viewer | None = None  # only with multimodal feedback
+    seed: int = 0
+    own_scorer: bool = False  # whether the user's function scores open questions
+    probabilities: bool = True  # whether the executor gives option probabilities
+    clip: ClipShape = field(default_factory=ClipShape)  # of the dry run: the median validation clip
+
+    @property
+    def grounding(self) -> bool:
+        return "grounding" in self.kinds
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether harnesses get any. Only a choice has them."""
+        return self.probabilities and "choice" in self.kinds

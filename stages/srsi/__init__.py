@@ -1,0 +1,1 @@
+"""The stages of SRSI: warm up, nominate, race, compose, merge and scale."""

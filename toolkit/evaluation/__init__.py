@@ -1,0 +1,1 @@
+"""Running harnesses on questions, here or on a cluster, and scoring their answers."""

@@ -1,0 +1,129 @@
+"""What a command needs before it spends anything: checked data, a sandbox and a model that answers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, TypeVar
+
+from analysis.records import Dropped
+from harness.errors import InputError
+from harness.runtime import Runtime
+from harness.runtime.services import Models
+from harness.video.clip import Clip
+from stages.records import Proposal
+from toolkit.config.settings import Config
+from toolkit.data.dataset import Dataset, load_dataset, read_questions, suited, video_problems
+from toolkit.data.questions import Question, Split
+from toolkit.evaluation.agreement import require_like_replicas
+from toolkit.evaluation.harnesses import find_harness
+from toolkit.evaluation.local_runner import LocalRunner, Runner
+from toolkit.evaluation.scoring import Scorer
+from toolkit.progress import Progress
+
+if TYPE_CHECKING:
+    from toolkit.evaluation.cluster.runner import DaskRunner
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class EvaluationContext:
+    config: Config  # with the defaults that depend on the kind of question filled in
+    dataset: Dataset
+    harnesses: list[Proposal]
+    runtime: Runtime  # on a cluster its models can only be checked: ask questions through `scorer`
+    scorer: Scorer
+    progress: Progress
+    dropped: Sequence[Dropped] = ()  # the questions that `dataset` has lost, since none can be asked them
+    broken: Mapping[str, str] = field(default_factory=dict)  # by id, why others were left out of it
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return getattr(self.runtime.services.executor.executor, "gives_probabilities", True)
+
+    @property
+    def served_model(self) -> str | None:
+        """The name that a server gives its model in its replies."""
+        return getattr(self.runtime.services.executor.executor, "served_model", None)
+
+    def clip(self, question: Question) -> Clip:
+        return self.runtime.videos.clip(question.path, question.end_s, question.start_s)
+
+
+@contextmanager
+def open_context(
+    config: Config,
+    needed: Sequence[Split],
+    harnesses: Sequence[str],
+    progress: Progress,
+    models: Models | None,
+    rows: tuple[Sequence[Question], Sequence[str]] | None = None,
+    revision: str | None = None,
+    *,
+    lenient: bool = False,
+) -> Iterator[EvaluationContext]:
+    """Raises InputError, with the problems of the harnesses, the data and an endpoint together.
+
+    `rows` stands in for the config's data: questions, and the problems of rows that gave none. `revision`
+    names an endpoint's weights where the config does not, so that a later process finds their replies.
+    With `lenient`, questions on broken videos are left out, unless that leaves none.
+    """
+    progress.doing("checking the data and the model")
+    problems: list[str] = []
+
+    def attempt(step: Callable[[], T]) -> T | None:
+        try:
+            return step()
+        except InputError as error:
+            problems.extend(error.problems)
+            return None
+
+    rows = rows or attempt(lambda: read_questions(config))
+    config = suited(config, rows[0]) if rows else config
+    found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]
+    named = _with_revision(config, revision)
+    cluster = _cluster(named, models)
+    with ExitStack() as stack:
+        runtime = stack.enter_context(
+            Runtime(named, config.search.max_frames, cluster.stand_ins if cluster else models)
+        )
+        broken = video_problems(rows[0], runtime.videos) if rows and lenient else {}
+        if rows and 0 < len(broken) < len(rows[0]):
+            rows = [question for question in rows[0] if question.id not in broken], rows[1]
+        dataset = rows and attempt(lambda: load_dataset(*rows, runtime.videos, needed))
+        # A local model takes long to load, and bad rows should not wait for it.
+        if not cluster and (not problems or config.executor.backend == "openai"):
+            attempt(lambda: runtime.services.executor.executor.check())
+        if problems or not dataset:
+            raise InputError(*problems)
+        runner: Runner = cluster or LocalRunner(runtime, config.executor.concurrency)
+        stack.enter_context(closing(runner))
+        if cluster:
+            progress.doing("checking the workers and their model")
+            cluster.start({question.path for question in dataset.questions})
+        else:
+            require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
+        scorer = Scorer(runner, progress, keep_exchanges=config.search.feedback_level != "blindfolded")
+        yield EvaluationContext(
+            config, dataset, list(filter(None, found)), runtime, scorer, progress, (), broken
+        )
+
+
+def _with_revision(config: Config, revision: str | None) -> Config:
+    if config.executor.backend != "openai" or config.executor.revision:
+        return config
+    return config.model_copy(update={"executor": config.executor.model_copy(update={"revision": revision})})
+
+
+def _cluster(config: Config, models: Models | None) -> "DaskRunner | None":
+    if not config.cluster.address:
+        return None
+    if not find_spec("distributed"):
+        raise InputError(
+            "cluster.address needs Dask. Run `pip install '.[cluster]'` in a clone; see docs/install.md."
+        )
+    from toolkit.evaluation.cluster.runner import DaskRunner
+
+    return DaskRunner(config.cluster.address, config, models)

@@ -1,0 +1,83 @@
+"""What lets a stopped `predict`, `evaluate` or `compare` go on when it is run again.
+
+An endpoint's replies are cached under `executor.revision`. Where that is unset, a command makes up a name,
+and keeps it until it has finished.
+"""
+
+import hashlib
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from harness.cache import content_key
+from harness.errors import DeadEndError
+from toolkit.config.settings import Config
+from toolkit.outputs import replace_file
+
+logger = logging.getLogger(__name__)
+
+
+class _Record(BaseModel):
+    revision: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    digests: list[str] = []  # of the output's last two versions, since a stop may come between two writes
+    rows: int = 0
+
+
+class Unfinished:
+    """`command` names the work: the same parts find the same record in `cache.dir`."""
+
+    def __init__(self, config: Config, *command: object) -> None:
+        key = content_key(config.executor.model, *map(str, command))
+        self._path = config.cache.dir / "unfinished" / f"{key[:32]}.json"
+        self._keeps_replies = False
+        try:
+            self._record, self._goes_on = _Record.model_validate_json(self._path.read_bytes()), True
+        except (OSError, ValidationError):
+            self._record, self._goes_on = _Record(), False
+
+    @property
+    def revision(self) -> str:
+        return self._record.revision
+
+    def rows_in(self, output: Path) -> int:
+        """How many rows a stopped run wrote there; 0 if the file is another, or has been edited since."""
+        if not (self._record.digests and output.is_file()):
+            return 0
+        with output.open("rb") as file:
+            is_ours = hashlib.file_digest(file, "sha256").hexdigest() in self._record.digests
+        return self._record.rows if is_ours else 0
+
+    def will_write(self, content: bytes, rows: int) -> None:
+        self._record.digests = [*self._record.digests[-1:], hashlib.sha256(content).hexdigest()]
+        self._record.rows = rows
+        self._save()
+
+    def keep_replies(self) -> None:
+        """Also once the command has finished, so that mending a few rows costs only those."""
+        self._keeps_replies = True
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self._goes_on:
+            logger.warning("An earlier run of this command left work undone. Its replies are used again.")
+        self._save()
+        try:
+            yield
+        except DeadEndError:  # the same replies would end it the same way
+            self._path.unlink(missing_ok=True)
+            raise
+        except BaseException as error:
+            error.add_note(
+                "The replies so far are kept: run the same command again, and it pays only for the rest."
+            )
+            raise
+        self._record.digests = []
+        self._save() if self._keeps_replies else self._path.unlink(missing_ok=True)
+
+    def _save(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(self._path, self._record.model_dump_json().encode())

@@ -1,0 +1,1 @@
+"""One search: its set-up, its feedback, the held-out scores, the audit and what it spent."""

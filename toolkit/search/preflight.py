@@ -1,0 +1,59 @@
+"""The checks that `check` and `evolve` both run before anything is spent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from harness.errors import InputError
+from harness.guard import violations
+from harness.runtime.services import Models
+from stages.proposers.factory import check_proposer
+from toolkit.config.settings import Config
+from toolkit.evaluation.context import EvaluationContext, open_context
+from toolkit.progress import Progress
+from toolkit.tracking.store import Tracker
+
+_HELD_OUT_HARNESSES = 12  # a guess, for the time left: the seeds, the front and the controls
+
+
+@contextmanager
+def open_search_context(
+    config: Config,
+    seeds: Sequence[str],
+    progress: Progress,
+    models: Models | None,
+    *,
+    own_proposer: bool = False,
+    revision: str | None = None,
+) -> Iterator[EvaluationContext]:
+    """A workbench whose seeds, proposer, retriever and detector are in order too, or InputError."""
+    with open_context(config, ("validation", "held-out"), seeds, progress, models, None, revision) as context:
+        problems = [
+            f"search.seeds: {seed.name}, {problem}."
+            for seed in context.harnesses
+            for problem in violations(seed.source)
+        ]
+        if problems:
+            raise InputError(*problems)
+        if not own_proposer:
+            _check_proposer(context)
+        context.runtime.services.retriever.check()
+        context.runtime.services.detector.check()
+        yield context
+
+
+def answers_left(context: EvaluationContext, candidates: int) -> int:
+    """About how many answers these candidates and the end of the search need."""
+    validation, held_out = (len(context.dataset.side(split)) for split in ("validation", "held-out"))
+    audited = context.config.search.audit * min(validation, held_out)
+    return candidates * validation + _HELD_OUT_HARNESSES * held_out + audited
+
+
+def _check_proposer(context: EvaluationContext) -> None:
+    config = context.config
+    private = {
+        config.cache.dir,
+        *Tracker.local_paths(),
+        *(question.path for question in context.dataset.questions),
+    }
+    private |= {config.data.path.absolute()} if config.data.path else set()
+    check_proposer(config.proposer, sorted(private), confined=context.runtime.confined)
