@@ -1,6 +1,7 @@
 """The order of harnesses, and their front of score against cost."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 
@@ -8,22 +9,19 @@ class Scored(Protocol):
     @property
     def score(self) -> float: ...
 
-    @property
-    def frames(self) -> float: ...
-
 
 S = TypeVar("S", bound=Scored)
 
 
-def best_first(harnesses: Iterable[S]) -> list[S]:
-    """A tie goes to fewer frames, then to the earlier."""
-    return sorted(harnesses, key=lambda harness: (-round(harness.score, 9), harness.frames))
+def best_first(harnesses: Iterable[S], cost: Callable[[S], float] = attrgetter("frames")) -> list[S]:
+    """A tie goes to the cheaper, then to the earlier."""
+    return sorted(harnesses, key=lambda harness: (-round(harness.score, 9), cost(harness)))
 
 
-def front_of(harnesses: Iterable[S]) -> list[S]:
+def front_of(harnesses: Iterable[S], cost: Callable[[S], float] = attrgetter("frames")) -> list[S]:
     """Those that nothing matches or beats at the same cost or less, best first."""
     front: list[S] = []
-    for harness in best_first(harnesses):
-        if not front or harness.frames < front[-1].frames:
+    for harness in best_first(harnesses, cost):
+        if not front or cost(harness) < cost(front[-1]):
             front.append(harness)
     return front
