@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -20,6 +20,8 @@ from pydantic import (
 
 from harness.context import Kind
 from harness.credentials import bare_url, is_key
+from harness.models.roles import Backend, Role, Traits
+from harness.plugins import one_of
 
 MIN_PIXELS = 32 * 32
 
@@ -81,8 +83,36 @@ HttpUrl = Annotated[Url, AfterValidator(_is_http)]
 Variable = Annotated[str, AfterValidator(_is_variable)]
 
 
-class ExecutorSettings(Settings):
-    backend: Literal["openai", "transformers"] = "openai"
+class ModelSettings(Settings):
+    """The section of one model. As a field of RuntimeSettings, it makes its role one of ROLES."""
+
+    role: ClassVar[Role]
+
+    backend: str
+    model: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return self.role.backends.get(self.backend, Backend(self.backend)).traits
+
+    @property
+    def model_name(self) -> str:
+        """The model that is set, or else the back end's own; empty where it has none."""
+        return self.model or self.role.backends.get(self.backend, Backend(self.backend)).model
+
+
+class ExecutorSettings(ModelSettings):
+    role: ClassVar[Role] = Role(
+        protocol="harness.models.executor:Executor",
+        stub="harness.models.executor:StubExecutor",
+        backends={
+            "openai": Backend("harness.models.endpoint.executor:EndpointExecutor", Traits(is_server=True)),
+            "transformers": Backend("harness.models.local.executor:LocalExecutor"),
+        },
+        exported=("backend", "model", "revision", "dtype", "base_url"),
+    )
+
+    backend: Annotated[str, one_of(role.backends)] = "openai"
     model: str = "Qwen/Qwen3-VL-8B-Instruct"
     revision: str | None = None
     concurrency: PositiveInt = 64
@@ -103,27 +133,39 @@ class ExecutorSettings(Settings):
         return self.base_url.split(",")
 
 
-class RetrieverSettings(Settings):
-    backend: Literal["open_clip", "caption"] = "open_clip"
-    model: str | None = None
+class RetrieverSettings(ModelSettings):
+    role: ClassVar[Role] = Role(
+        protocol="harness.models.retrievers.base:Retriever",
+        stub="harness.models.retrievers.base:StubRetriever",
+        backends={
+            "open_clip": Backend("harness.models.retrievers.open_clip:OpenClipRetriever", model="ViT-B-32"),
+            "caption": Backend(
+                "harness.models.retrievers.caption:CaptionRetriever",
+                model="sentence-transformers/all-MiniLM-L6-v2",
+            ),
+        },
+    )
 
-    @property
-    def model_name(self) -> str:
-        """The model that is set, or else the back end's own."""
-        defaults = {"open_clip": "ViT-B-32", "caption": "sentence-transformers/all-MiniLM-L6-v2"}
-        return self.model or defaults[self.backend]
+    backend: Annotated[str, one_of(role.backends)] = "open_clip"
 
 
-class DetectorSettings(Settings):
-    backend: Literal["grounding_dino", "detr", "none"] = "none"
-    model: str | None = None
+class DetectorSettings(ModelSettings):
+    role: ClassVar[Role] = Role(
+        protocol="harness.models.detectors.base:Detector",
+        stub="harness.models.detectors.base:StubDetector",
+        backends={
+            "grounding_dino": Backend(
+                "harness.models.detectors.grounding_dino:GroundingDinoDetector",
+                model="IDEA-Research/grounding-dino-base",
+            ),
+            "detr": Backend("harness.models.detectors.detr:DetrDetector", model="facebook/detr-resnet-50"),
+            "none": Backend("harness.models.detectors.none:NoDetector", Traits(has_model=False)),
+        },
+        exported=("backend", "model", "short_side"),
+    )
+
+    backend: Annotated[str, one_of(role.backends)] = "none"
     short_side: int = Field(default=800, ge=64)
-
-    @property
-    def model_name(self) -> str:
-        """The model that is set, or else the back end's own; empty where there is no detector."""
-        defaults = {"grounding_dino": "IDEA-Research/grounding-dino-base", "detr": "facebook/detr-resnet-50"}
-        return self.model or defaults.get(self.backend, "")
 
 
 class VideoSettings(Settings):
@@ -171,3 +213,15 @@ class RuntimeSettings(Settings):
     video: VideoSettings = VideoSettings()
     harness: HarnessSettings = HarnessSettings()
     cache: CacheSettings = Field(default_factory=CacheSettings)
+
+    @property
+    def models(self) -> dict[str, ModelSettings]:
+        """The section of each role."""
+        return {name: getattr(self, name) for name in ROLES}
+
+
+ROLES: dict[str, Role] = {
+    name: field.default.role
+    for name, field in RuntimeSettings.model_fields.items()
+    if isinstance(field.default, ModelSettings)
+}

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +60,10 @@ class Reply:
 
 
 class Executor(Protocol):
-    """The frozen model. Its methods are called from many threads at once."""
+    """The frozen model. Its methods are called from many threads at once.
+
+    It may also have any of the attributes that CachedExecutor gives a default for.
+    """
 
     @property
     def identity(self) -> str:
@@ -67,12 +71,26 @@ class Executor(Protocol):
 
     def check(self) -> None:
         """Raise InputError if the model cannot be reached."""
+        return
 
+    @abstractmethod
     def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
         """A reply for each request. Raises InfrastructureError or RequestRefusedError."""
 
     def close(self) -> None:
         """Drop the work in flight and free the model."""
+        return
+
+
+@dataclass(frozen=True)
+class StubExecutor(Executor):
+    """Gives one reply to every request."""
+
+    reply: Reply = field(default_factory=lambda: Reply("A", {}))
+    identity = "stub"
+
+    def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
+        return [self.reply] * len(requests)
 
 
 class CachedExecutor:
@@ -84,6 +102,33 @@ class CachedExecutor:
         self._lock = threading.Lock()
         self._tally: Counter[str] = Counter()
         self.waiting = 0  # the threads that are in a call
+
+    @property
+    def identity(self) -> str:
+        return self.executor.identity
+
+    @property
+    def weights_identity(self) -> str:
+        """As `identity`, but equal on machines whose scores compare."""
+        return str(getattr(self.executor, "weights_identity", None) or self.identity)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Known after `check`."""
+        return getattr(self.executor, "gives_probabilities", True)
+
+    @property
+    def served_model(self) -> str | None:
+        """The name that a server gives its model in its replies. Known after `check`."""
+        return getattr(self.executor, "served_model", None)
+
+    @property
+    def ask_replica(self) -> Callable[[str, Sequence[Request]], list[Reply | None]] | None:
+        """Asks the server at one URL, past all caches. None unless the executor has such servers."""
+        return getattr(self.executor, "ask_replica", None)
+
+    def check(self) -> None:
+        self.executor.check()
 
     def tally(self) -> Counter[str]:
         """The `calls` so far, the `paid_calls` among them that no cache answered, and those calls' tokens."""
@@ -101,8 +146,7 @@ class CachedExecutor:
                 self.waiting -= 1
 
     def _key(self, request: Request) -> str:
-        identity = self.executor.identity
-        return content_key(_REPLY_FORMAT, identity, request.prefix, request.prompt, request.max_tokens)
+        return content_key(_REPLY_FORMAT, self.identity, request.prefix, request.prompt, request.max_tokens)
 
     def _ask(self, requests: list[Request]) -> Iterator[bytes]:
         for reply in self.executor.complete(requests):

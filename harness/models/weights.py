@@ -2,7 +2,6 @@
 
 import errno
 import os
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,12 +12,13 @@ from urllib.request import getproxies
 from harness.cache import content_key
 from harness.errors import InputError
 from harness.machine import usable_cpus
+from harness.video.file import SAMPLE_BYTES, sample_file, stamp_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _FIX = "Give the name of a model on huggingface.co that this machine can reach, or a folder that holds one."
-_SAMPLES, _SAMPLE_BYTES = 64, 4096
+_SAMPLES = 64
 
 # torch already uses every core, and loading models from two threads is not safe.
 MODEL_THREAD = ThreadPoolExecutor(1, "model")
@@ -106,18 +106,24 @@ def local_identity(path: Path) -> str:
     return content_key(*_stamps(path))
 
 
+def sampled_digest(path: Path) -> str:
+    """Of each file's name, size and samples of its bytes, which a move or a copy leaves as they are."""
+    stamps = {file.name: stamp_of(file) for file in _files(path)}
+    return content_key([(name, size, sample) for name, (size, *_, sample) in stamps.items()])[:16]
+
+
 def _stamps(path: Path) -> list[tuple[str, int, int, int]]:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [_stamp(file) for file in files if file.is_file() and os.access(file, os.R_OK)]
+    """Checkpoints of one model have one size, and a copy can keep the time, so many samples count too."""
+    samples = {
+        file.name: sample_file(file, lambda size: range(0, size, max(size // _SAMPLES, SAMPLE_BYTES)))
+        for file in _files(path)
+        if os.access(file, os.R_OK)
+    }
+    return [(name, stat.st_size, stat.st_mtime_ns, sample) for name, (stat, sample) in samples.items()]
 
 
-def _stamp(path: Path) -> tuple[str, int, int, int]:
-    """Checkpoints of one model have one size, and a copy can keep the time, so samples count too."""
-    with path.open("rb", buffering=0) as file:
-        stat = os.fstat(file.fileno())
-        starts = range(0, stat.st_size, max(stat.st_size // _SAMPLES, _SAMPLE_BYTES))
-        sample = b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, start) for start in starts)
-    return path.name, stat.st_size, stat.st_mtime_ns, zlib.crc32(sample)
+def _files(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, path.iterdir() if path.is_dir() else [path]))
 
 
 def unusable(setting: str, name: str, error: Exception, fix: str = _FIX) -> InputError:

@@ -3,10 +3,11 @@
 import json
 import random
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,12 @@ from PIL import Image
 
 from harness.cache import Store
 from harness.context import Context, Kind
-from harness.models.detectors.base import Found
-from harness.models.executor import CachedExecutor, Reply, Request
+from harness.models.executor import CachedExecutor, Reply, StubExecutor
 from harness.runtime.primitives import Session
 from harness.runtime.services import Services
 from harness.sandbox.child import load
 from harness.sandbox.wire import encode
-from harness.settings import HarnessSettings
+from harness.settings import ROLES, HarnessSettings
 from harness.usage import Usage
 from harness.video.clip import Clip, Vectors, Video
 from harness.video.index import VideoIndex
@@ -28,6 +28,7 @@ from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
 
 _SHOT_S = 5
+_STUBS = {name: resolve_name(role.stub) for name, role in ROLES.items()}
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ def stub_session(
     With no `confidence` it gives no probabilities, as some executors do not.
     """
     span = f"[{clip.duration_s / 30:f}, {clip.duration_s / 12:f}]"
-    models = _StubModels(confidence, {"choice": "A", "open": "a red car", "grounding": span}[kind])
-    services = Services(CachedExecutor(models, Store()), models, models, Store())
+    letters = {} if confidence is None else {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
+    reply = Reply({"choice": "A", "open": "a red car", "grounding": span}[kind], letters)
+    models = {name: stub() for name, stub in _STUBS.items()}
+    services = Services(models | {"executor": CachedExecutor(StubExecutor(reply), Store())}, Store())
     options = ["one", "two", "three", "four"] if kind == "choice" else []
     return Session(services, limits, None, _clip_of(clip), "What is there?", options, kind)
 
@@ -115,34 +118,3 @@ def _thumbnail(shot: int) -> Vectors:
 @cache
 def _card(shot: int) -> Picture:
     return Picture.of(Image.new("RGB", (8, 8), random.Random(shot).randrange(2**24)))
-
-
-class _StubModels:
-    """An executor, a retriever and a detector."""
-
-    identity = "stub"
-
-    def __init__(self, confidence: float | None, text: str) -> None:
-        self._text = text
-        self._letters = (
-            {} if confidence is None else {"A": confidence, **dict.fromkeys("BCD", (1 - confidence) / 3)}
-        )
-        self._rng = np.random.default_rng(0)
-
-    def complete(self, requests: Sequence[Request]) -> Iterable[Reply]:
-        return [Reply(self._text, self._letters) for _ in requests]
-
-    def embed_pictures(self, pictures: Sequence[object]) -> Vectors:
-        return self._rng.standard_normal((len(pictures), 4), np.float32)
-
-    def embed_texts(self, texts: Sequence[str]) -> Vectors:
-        return self.embed_pictures(texts)
-
-    def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
-        return [[Found(labels[0], 0.9, (0.2, 0.2, 0.6, 0.6))] for _ in pictures]
-
-    def check(self) -> None:
-        """A stub is always there."""
-
-    def close(self) -> None:
-        """A stub holds nothing."""

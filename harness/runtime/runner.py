@@ -1,14 +1,14 @@
 """A harness and a question go in; an answer and its cost come out."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from harness.answers.spans import Span
-from harness.cache import Caches
+from harness.cache import Caches, Store
 from harness.context import kind_of
 from harness.errors import RequestRefusedError
 from harness.runtime.memo import Memo, MemoClip
@@ -50,8 +50,13 @@ class Runtime:
     """Owns the caches, the models and the sandbox. `run` may be called from many threads."""
 
     def __init__(
-        self, settings: RuntimeSettings, max_frames: int | None = None, models: Models | None = None
+        self,
+        settings: RuntimeSettings,
+        max_frames: int | None = None,
+        models: Models | None = None,
+        wrap_replies: Callable[[Store], Store] | None = None,
     ):
+        """`wrap_replies` gets the cache of the executor's replies, and gives the store to use instead."""
         self.settings = settings
         self._max_frames = max_frames
         self._models = models or Models()
@@ -61,6 +66,7 @@ class Runtime:
         with ExitStack() as stack:
             self._caches = Caches(settings.cache)
             stack.callback(self._caches.close)
+            self._replies = wrap_replies(self._caches.replies) if wrap_replies else self._caches.replies
             self.videos = VideoLibrary(self._caches.frames, settings.video.decoder)
             self._sandbox = Sandbox(settings.harness.cpu_s, settings.harness.memory_mb)
             stack.callback(self._sandbox.close)
@@ -72,8 +78,9 @@ class Runtime:
         """The models, whose libraries are imported at first use."""
         with self._lock:
             if self._services is None:
-                self._services = build_services(self.settings, self._caches, self._models)
-                self._resources.callback(self._services.executor.executor.close)
+                self._services = build_services(
+                    self.settings, self._caches, self._models, self._replies, self._resources
+                )
             return self._services
 
     def run(self, source: str, task: Task) -> Outcome:

@@ -1,19 +1,24 @@
 """The models and caches that all questions share."""
 
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
 
 from harness.cache import Caches, Store
-from harness.models.detectors.base import Detector, DetrDetector, NoDetector
-from harness.models.detectors.grounding_dino import GroundingDinoDetector
-from harness.models.executor import CachedExecutor, Executor
-from harness.models.retrievers.base import CaptionRetriever, Retriever
-from harness.models.retrievers.open_clip import OpenClipRetriever
-from harness.settings import RuntimeSettings
+from harness.fields import with_fields
+from harness.models import Detector, Executor, Retriever
+from harness.models.custom import CustomModel
+from harness.models.executor import CachedExecutor
+from harness.models.roles import Resources
+from harness.settings import ROLES, RuntimeSettings
 
 
 @dataclass(frozen=True)
+@with_fields(ROLES, Any, None)
 class Models:
-    """Models to use in place of those that the settings name."""
+    """Models to use in place of those that the settings name, one for each role."""
 
     executor: Executor | None = None
     retriever: Retriever | None = None
@@ -22,37 +27,41 @@ class Models:
 
 @dataclass(frozen=True)
 class Services:
-    executor: CachedExecutor
-    retriever: Retriever
-    detector: Detector
+    """Each role's model is also an attribute, as in `services.detector`."""
+
+    models: Mapping[str, Any]  # by role; each has `check`
     signals: Store
 
+    @property
+    def executor(self) -> CachedExecutor:
+        executor: CachedExecutor = self.models["executor"]
+        return executor
 
-def build_services(settings: RuntimeSettings, caches: Caches, given: Models) -> Services:
-    executor = CachedExecutor(given.executor or _executor(settings, caches), caches.replies)
-    retriever = given.retriever or _retriever(settings, caches, executor)
-    return Services(executor, retriever, given.detector or _detector(settings, caches), caches.signals)
+    def __getattr__(self, role: str) -> Any:
+        if role not in ROLES:
+            raise AttributeError(role)
+        return self.models[role]
 
-
-def _executor(settings: RuntimeSettings, caches: Caches) -> Executor:
-    # Each back end takes seconds to import, and needs nothing of the other.
-    if settings.executor.backend == "openai":
-        from harness.models.endpoint.executor import EndpointExecutor
-
-        return EndpointExecutor(settings.executor, settings.harness.frames)
-    from harness.models.local import LocalExecutor
-
-    return LocalExecutor(settings.executor, caches.features)
+    def weights_identity(self, role: str) -> str | None:
+        """What tells a role's weights from others, if its model can say. It may have to load them."""
+        return getattr(self.models[role], "weights_identity", None)
 
 
-def _retriever(settings: RuntimeSettings, caches: Caches, executor: CachedExecutor) -> Retriever:
-    if settings.retriever.backend == "open_clip":
-        return OpenClipRetriever(settings.retriever, settings.executor.device, caches.signals)
-    return CaptionRetriever(settings.retriever, executor, caches.signals, settings.harness.note_tokens)
+def build_services(
+    settings: RuntimeSettings, caches: Caches, given: Models, replies: Store, closing: ExitStack
+) -> Services:
+    """Raises InputError. Models whose Protocol has `close` are closed with `closing`."""
+    models: dict[str, Any] = {}
+    for name, role in ROLES.items():
+        model = getattr(given, name) or _build(name, Resources(settings, caches, models))
+        if hasattr(resolve_name(role.protocol), "close"):
+            closing.callback(model.close)
+        models[name] = CachedExecutor(model, replies) if name == "executor" else model
+    return Services(models, caches.signals)
 
 
-def _detector(settings: RuntimeSettings, caches: Caches) -> Detector:
-    if settings.detector.backend == "none":
-        return NoDetector()
-    detector = DetrDetector if settings.detector.backend == "detr" else GroundingDinoDetector
-    return detector(settings.detector, settings.executor.device, caches.signals)
+def _build(role: str, resources: Resources) -> Any:
+    section = resources.settings.models[role]
+    if backend := section.role.backends.get(section.backend):
+        return resolve_name(backend.path).build(resources)
+    return CustomModel(role, section)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from harness.context import Box
+from harness.models import Detector
 from harness.runtime.calls import Callee, Indices, Pixels, primitive
 from harness.runtime.dialogue import Dialogue, thin
 from harness.runtime.services import Services
@@ -76,7 +77,8 @@ class ToolSession(Callee):
             return []
         frames = thin(sorted(set(map(self._clip.clamp, frames))), self._limits.call_frames)
         self.usage.perceive += len(frames)
-        found = self._services.detector.detect(self._clip.pictures(frames, self._limits.max_pixels), labels)
+        detector: Detector = self._services.detector
+        found = detector.detect(self._clip.pictures(frames, self._limits.max_pixels), labels)
         rows = [(frame, *thing) for frame, things in zip(frames, found, strict=True) for thing in things]
         return sorted((row for row in rows if row[2] >= threshold), key=lambda row: -row[2])[:1000]
 

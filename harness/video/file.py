@@ -3,7 +3,7 @@
 import hashlib
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +23,7 @@ REPLACED = "The file was replaced while it was in use. Put it back, or run the c
 # Part of every cache key. Raise it when a file's index or pictures change.
 VERSION = 2
 
-_SAMPLE = 4096  # bytes
+SAMPLE_BYTES = 4096
 _ATTEMPTS = 3
 
 
@@ -58,11 +58,17 @@ def stamp_of(path: Path) -> Stamp:
     A copy can keep the size and the time of modification, but not the time of change. FAT and some
     network drives have none, so the start, the middle and the end of the file count too.
     """
-    with file_faults(path), path.open("rb", buffering=0) as file:
+    with file_faults(path):
+        stat, sample = sample_file(path, lambda size: (0, size // 2, max(size - SAMPLE_BYTES, 0)))
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, sample
+
+
+def sample_file(path: Path, starts: Callable[[int], Iterable[int]]) -> tuple[os.stat_result, int]:
+    """The file's status, and a checksum of its bytes at the places that `starts` gives for its size."""
+    with path.open("rb", buffering=0) as file:
         stat = os.fstat(file.fileno())
-        starts = (0, stat.st_size // 2, max(stat.st_size - _SAMPLE, 0))
-        sample = b"".join(os.pread(file.fileno(), _SAMPLE, start) for start in starts)
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, zlib.crc32(sample)
+        sample = b"".join(os.pread(file.fileno(), SAMPLE_BYTES, start) for start in starts(stat.st_size))
+    return stat, zlib.crc32(sample)
 
 
 def digest_of(path: Path) -> str:

@@ -6,11 +6,11 @@ from PIL import Image, ImageDraw
 from harness.cache import DiskStore, Store
 from harness.context import mc_prompt
 from harness.errors import InputError, RequestRefusedError
-from harness.models.detectors.base import DetrDetector, mentions
+from harness.models.detectors.detr import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request
 from harness.models.local import LocalExecutor
 from harness.models.local.smolvlm import SmolVLM
-from harness.models.retrievers.base import CaptionRetriever
+from harness.models.retrievers.caption import CaptionRetriever
 from harness.models.retrievers.open_clip import OpenClipRetriever
 from harness.settings import DetectorSettings, ExecutorSettings, RetrieverSettings
 from harness.video.clip import VideoLibrary

@@ -113,13 +113,12 @@ def test_weights_that_cannot_be_loaded_are_bad_input(folder, tmp_path, name):
 def test_building_the_services_imports_no_model_library(tmp_path):
     code = """
 import sys
-from harness.cache import Caches
-from harness.runtime.services import Models, build_services
+from harness.runtime import Runtime
 from harness.settings import RuntimeSettings
 
 settings = RuntimeSettings(detector={"backend": "grounding_dino"}, cache={"dir": sys.argv[1]})
-services = build_services(settings, Caches(settings.cache), Models())
-print(type(services.retriever).__name__, type(services.detector).__name__)
+with Runtime(settings) as runtime:
+    print(type(runtime.services.retriever).__name__, type(runtime.services.detector).__name__)
 print(*{"torch", "transformers", "open_clip", "decord"} & set(sys.modules))
 """
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)

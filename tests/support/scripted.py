@@ -5,16 +5,18 @@ import json
 import re
 import shutil
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
 from PIL import Image
 
-from harness.models.detectors.base import Found
-from harness.models.executor import Reply
+from harness.models import Found, Reply
 from harness.runtime.services import Models
+from harness.settings import RetrieverSettings
 from harness.video.picture import Picture
 
 COLOURS = {
@@ -110,6 +112,24 @@ class ScriptedModels:
 
     def close(self):
         pass
+
+
+class ScriptedBackend(ScriptedModels):
+    """For any role, as `backend: tests.support.scripted:ScriptedBackend`."""
+
+    def __init__(self, settings):
+        super().__init__()
+
+    @classmethod
+    def build(cls, resources):
+        return cls(None)
+
+
+def scripted_clip():
+    """A context manager or decorator, within which `retriever.backend: open_clip` is scripted."""
+    backends = RetrieverSettings.role.backends
+    scripted = replace(backends["open_clip"], path="tests.support.scripted:ScriptedBackend")
+    return patch.dict(backends, open_clip=scripted)
 
 
 def write_dataset(folder, n_videos=12, marker=""):

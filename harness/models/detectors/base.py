@@ -1,124 +1,33 @@
 """Detectors find named things in pictures."""
 
-import json
-import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from harness.cache import Store, content_key
 from harness.context import Box
-from harness.models.weights import Weights, choose_device, on_model_thread
-from harness.settings import DetectorSettings
 from harness.video.picture import Picture
-
-LOWEST_SCORE = 0.05
-
-_OTHER_NAMES = {
-    "person": "people|man|men|woman|women|child|children|boy|girl|kid|someone|somebody|pedestrian|worker",
-    "car": "vehicle",
-    "truck": "vehicle|lorry",
-    "bus": "vehicle",
-    "bicycle": "bike",
-    "airplane": "plane",
-    "couch": "sofa",
-    "dining table": "table",
-    "tv": "television|screen|monitor",
-    "cell phone": "phone",
-    "sports ball": "ball",
-}
 
 
 class Found(NamedTuple):
-    label: str
-    score: float
+    label: str  # one of those that were asked for
+    score: float  # from 0 to 1
     box: Box
 
 
 class Detector(Protocol):
+    """Its methods are called from many threads at once, never with an empty list."""
+
     def check(self) -> None:
         """Raise InputError if its model cannot be loaded."""
+        return
 
+    @abstractmethod
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
         """What each picture holds of the labels."""
 
 
-class NoDetector:
-    """Finds nothing."""
-
-    def check(self) -> None:
-        """There is no model."""
+class StubDetector(Detector):
+    """Finds the first label in every picture."""
 
     def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
-        return [[] for _ in pictures]
-
-
-class LocalDetector(ABC):
-    """A detector of `transformers`, loaded when it is first needed."""
-
-    def __init__(self, settings: DetectorSettings, device: str, store: Store) -> None:
-        self._settings = settings
-        self._device = device
-        self._store = store
-
-    def check(self) -> None:
-        on_model_thread(lambda: self._parts)
-
-    @property
-    def weights_identity(self) -> str:
-        return self._weights.identity
-
-    @cached_property
-    def _weights(self) -> Weights:
-        return Weights.find("detector.model", self._settings.model_name)
-
-    @cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        return self._load()
-
-    @abstractmethod
-    def _load(self) -> tuple[Any, Any]:
-        """The processor and the model."""
-
-
-class DetrDetector(LocalDetector):
-    """DETR knows the COCO classes only: a label finds the classes that it mentions.
-
-    Its output does not depend on the labels, so each picture goes through it once.
-    """
-
-    def detect(self, pictures: Sequence[Picture], labels: Sequence[str]) -> list[list[Found]]:
-        blobs = self._store.map(
-            pictures,
-            lambda picture: content_key(self._weights.identity, self._settings.short_side, picture.digest),
-            lambda new: (on_model_thread(self._run, picture) for picture in new),
-        )
-        return [
-            [
-                Found(label, score, tuple(box))
-                for name, score, box in json.loads(blob)
-                if (label := next((label for label in labels if mentions(label, name)), None))
-            ]
-            for blob in blobs
-        ]
-
-    def _load(self) -> tuple[Any, Any]:
-        side = self._settings.short_side
-        size = {"shortest_edge": side, "longest_edge": 2 * side}
-        model = self._weights.load("AutoModelForObjectDetection").to(choose_device(self._device)).eval()
-        return self._weights.load("AutoImageProcessor", size=size), model
-
-    def _run(self, picture: Picture) -> bytes:
-        processor, model = self._parts
-        outputs = model(**processor(picture.image(), return_tensors="pt").to(model.device))
-        (found,) = processor.post_process_object_detection(outputs, threshold=LOWEST_SCORE)
-        names = [model.config.id2label[number] for number in found["labels"].tolist()]
-        rows = zip(names, found["scores"].tolist(), found["boxes"].clamp(0, 1).tolist(), strict=True)
-        return json.dumps(list(rows)).encode()
-
-
-def mentions(label: str, class_name: str) -> bool:
-    """Whether a phrase such as "the two women" names a class such as "person"."""
-    names = "|".join(filter(None, [re.escape(class_name), _OTHER_NAMES.get(class_name)]))
-    return re.search(rf"\b(?:{names})(?:e?s)?\b", label, re.IGNORECASE) is not None
+        return [[Found(labels[0], 0.9, (0.2, 0.2, 0.6, 0.6))] for _ in pictures]

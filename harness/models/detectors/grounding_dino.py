@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from harness.cache import content_key
 from harness.errors import InputError
-from harness.models.detectors.base import LOWEST_SCORE, Found, LocalDetector
+from harness.models.detectors.base import Found
+from harness.models.detectors.local import LOWEST_SCORE, LocalDetector
 from harness.models.weights import choose_device, on_model_thread
 from harness.video.picture import Picture
 

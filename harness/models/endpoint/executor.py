@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 from PIL import Image
 
@@ -17,6 +18,7 @@ from harness.models.endpoint.errors import CallError, NoResponseError
 from harness.models.endpoint.replicas import Replica, Replicas
 from harness.models.endpoint.traffic import Traffic
 from harness.models.executor import Reply, Request
+from harness.models.roles import Resources
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
@@ -43,9 +45,7 @@ class EndpointExecutor:
         self._replicas = Replicas(settings)
         self._traffic = Traffic(settings.concurrency)
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
-        self.served_model: str | None = (
-            None  # the name in the server's replies, which may be an alias's target
-        )
+        self.served_model: str | None = None  # as its replies name it, which may be an alias's target
         self.gives_probabilities = True
         self._stop: str | None = None  # why no further call may be made
         self._swapped = False  # whether another model has answered
@@ -54,6 +54,16 @@ class EndpointExecutor:
         self._too_slow: list[tuple[int, int]] = []  # pictures and tokens of calls that timed out alone
         # A server does not say which weights it runs: unless the user does, replies serve this run alone.
         self._revision = settings.revision or uuid.uuid4().hex
+
+    @classmethod
+    def build(cls, resources: Resources) -> Self:
+        return cls(resources.settings.executor, resources.settings.harness.frames)
+
+    @property
+    def weights_identity(self) -> str:
+        if not self.served_model:
+            return self.identity
+        return f"{self.served_model!r} {'with' if self.gives_probabilities else 'without'} log-probabilities"
 
     @property
     def identity(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import wait
+from typing import Self
 
 import torch
 
@@ -15,6 +16,7 @@ from harness.models.local.replica import Replica
 from harness.models.local.router import Router
 from harness.models.local.smolvlm import SmolVLM
 from harness.models.local.vlm import CLOSED, VLM
+from harness.models.roles import Resources
 from harness.models.weights import MODEL_THREAD, Weights, choose_devices, on_model_thread
 from harness.settings import ExecutorSettings
 
@@ -35,7 +37,12 @@ class LocalExecutor:
         self._replicas: list[Replica] = []
         self._closed = False
         self.identity = content_key(self._weights.identity, str(self._dtype))
-        self.weights = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
+        self.weights_identity = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
+        self.weights = self.weights_identity
+
+    @classmethod
+    def build(cls, resources: Resources) -> Self:
+        return cls(resources.settings.executor, resources.caches.features)
 
     def check(self) -> None:
         on_model_thread(self._load_once)

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from harness.cache import Store, content_key
 from harness.models.retrievers.base import stack
+from harness.models.roles import Resources
 from harness.models.weights import choose_device, local_identity, on_model_thread, unusable
 from harness.settings import RetrieverSettings
 from harness.video.clip import Vectors
@@ -38,6 +39,10 @@ class OpenClipRetriever:
         self._device = device
         self._store = store
         self._loaded: _Clip | None = None
+
+    @classmethod
+    def build(cls, resources: Resources) -> Self:
+        return cls(resources.settings.retriever, resources.settings.executor.device, resources.caches.signals)
 
     @property
     def identity(self) -> str:
