@@ -3,7 +3,8 @@
 import json
 from dataclasses import replace
 
-from toolkit.data.table import read_table
+from toolkit.data.settings import DataSettings
+from toolkit.data.table import TableFormat
 
 ROW = {"video": "a.mp4", "question": "How many?", "options": ["one", "two"], "answer": "B"}
 MOMENT = {"options": None, "answer": None, "spans": [[1, 2.5]]}
@@ -18,9 +19,15 @@ def make_folder(tmp_path_factory):
     return folder
 
 
-def read(folder, content, name="q.csv", validation=0.5, split_seed=0, **settings):
+def read_file(path, videos, validation=0.5, **settings):
+    """The settings go unchecked, so that `validation=1` can put every row on one side."""
+    data = DataSettings.model_construct(path=path, videos=videos, validation=validation, **settings)
+    return TableFormat().read(data, videos)
+
+
+def read(folder, content, name="q.csv", **settings):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, folder, validation=validation, split_seed=split_seed, **settings)
+    return read_file(folder / name, folder, **settings)
 
 
 def read_rows(folder, *changes, **settings):

@@ -14,10 +14,11 @@ from harness.cache import Store
 from harness.errors import InputError
 from harness.video.clip import VideoLibrary
 from tests.support.tables import good, read, read_rows
-from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.copies import keep_together
 from toolkit.data.dataset import load_dataset, video_problems
+from toolkit.data.formats import read_data
 from toolkit.data.questions import Question
+from toolkit.data.settings import DataSettings
 
 COPIES = ["0.y4m", "copy.y4m", "soft.y4m", "hard.y4m", "../videos/0.y4m"]
 VAL, OUT = "validation", "held-out"
@@ -128,7 +129,7 @@ def test_a_benchmark_that_is_split_by_video_keeps_copies_together(folder, load):
         for name in COPIES[:4]
     ]
     (folder / "t2v.json").write_text(json.dumps(rows))
-    read = read_benchmark(BENCHMARKS["momentseeker"], folder, folder, split_seed=0)
+    read = read_data(DataSettings(format="momentseeker", path=folder, videos=folder), folder)
     assert {one.split for one in read[0]} == {VAL, OUT}
     assert {one.split for one in load(read).questions} == {OUT}
 
@@ -136,7 +137,7 @@ def test_a_benchmark_that_is_split_by_video_keeps_copies_together(folder, load):
 def test_a_benchmark_that_is_split_by_question_keeps_its_sizes(folder, load):
     row = {"question": "Why?", "candidates": ["x", "y"], "correct_choice": 0}
     (folder / "lvb_val.json").write_text(json.dumps([row | {"id": n, "video_path": n} for n in COPIES[:3]]))
-    dataset = load(read_benchmark(BENCHMARKS["longvideobench"], folder, folder, split_seed=0))
+    dataset = load(read_data(DataSettings(format="longvideobench", path=folder, videos=folder), folder))
     assert (len(dataset.side(VAL)), {one.unit for one in dataset.questions}) == (1, {"0.y4m"})
 
 

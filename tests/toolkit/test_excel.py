@@ -7,8 +7,7 @@ import openpyxl
 import pytest
 
 from harness.errors import InputError
-from tests.support.tables import CSV, good, make_folder, placeless, read
-from toolkit.data.table import read_table
+from tests.support.tables import CSV, good, make_folder, placeless, read, read_file
 
 HEADER = ["video", "question", "A", "B", "answer", "end"]
 ROW = ["a.mp4", "How many?", "one", "two", "B", 12.5]
@@ -35,7 +34,7 @@ def load(folder, book, edit=None):
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in parts.items():
                 archive.writestr(name, edit(content) if name.endswith("sheet1.xml") else content)
-    return read_table(path, folder, validation=0.5, split_seed=0)
+    return read_file(path, folder)
 
 
 def test_a_workbook_with_a_title_and_other_sheets_is_as_the_csv(folder):
@@ -130,6 +129,6 @@ def test_wrong_dimensions_cut_off_no_row(folder):
     ],
 )
 def test_damaged_and_inflated_workbooks_are_refused(folder, monkeypatch, edit, cause):
-    monkeypatch.setattr("toolkit.data.excel._MAX_ROWS", 1000)
+    monkeypatch.setattr("toolkit.data.excel.MAX_ROWS", 1000)
     with pytest.raises(InputError, match=cause):
         load(folder, workbook(HEADER, ROW), edit)

@@ -12,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
-from tests.support.tables import CSV, MOMENT, ROW, good, make_folder, placeless, read, read_rows
+from tests.support.tables import CSV, MOMENT, ROW, good, make_folder, placeless, read, read_file, read_rows
 from toolkit.data.questions import Question
 from toolkit.data.records import MAX_MB
-from toolkit.data.table import read_table
 
 
 @pytest.fixture(scope="module")
@@ -211,11 +210,11 @@ def test_unreadable_files(folder, name, content, cause):
 def test_missing_and_oversized_files(tmp_path):
     path = tmp_path / "q.csv"
     with pytest.raises(InputError, match="No such file"):
-        read_table(path, tmp_path, validation=0.5, split_seed=0)
+        read_file(path, tmp_path)
     with path.open("wb") as file:
         file.truncate(MAX_MB * 2**20 + 1)
     with pytest.raises(InputError, match=f"limit of {MAX_MB} MB"):
-        read_table(path, tmp_path, validation=0.5, split_seed=0)
+        read_file(path, tmp_path)
 
 
 def test_the_examples_in_the_manual(folder):
@@ -246,7 +245,7 @@ def write(path, rows):
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".json", ".parquet"])
 def test_spans_in_every_format(folder, suffix):
     write(path := folder / f"spans{suffix}", [ROW | MOMENT | {"spans": [[0, 2.5], [61, 68]]}])
-    (question,) = good(read_table(path, folder, validation=0.5, split_seed=0))
+    (question,) = good(read_file(path, folder))
     assert question.spans == ((0, 2.5), (61, 68))
 
 
@@ -268,7 +267,7 @@ rows = st.fixed_dictionaries(
 @given(table=st.lists(rows, min_size=1, max_size=3, unique_by=lambda row: row["id"]))
 def test_round_trip(folder, suffix, table):
     write(path := folder / f"round{suffix}", table)
-    questions = good(read_table(path, folder, validation=0.5, split_seed=0))
+    questions = good(read_file(path, folder))
     assert [(q.video, q.text, list(q.options), q.answer, q.id, q.end_s) for q in questions] == [
         tuple(row[key] for key in ("video", "question", "options", "answer", "id", "end")) for row in table
     ]

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 import toolkit
 from harness.errors import InputError
-from tests.support.tables import MOMENT, ROW, good, make_folder, read, read_rows
+from tests.support.tables import MOMENT, ROW, good, make_folder, read, read_file, read_rows
 from toolkit.data.literals import as_list
 from toolkit.data.matching import matches
-from toolkit.data.table import read_table, read_unlabelled
+from toolkit.data.table import read_unlabelled
 from toolkit.data.times import end_s
 
 COLOURS = ["red", "green", "blue"]
@@ -81,7 +81,7 @@ def test_published_forms_as_hugging_face_saves_them(folder, form, suffix):
         pd.DataFrame({name: table[name].to_numpy() for name in table.column_names}).to_csv(path, index=False)
     else:
         path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
-    questions = good(read_table(path, folder, validation=0.5, split_seed=0))
+    questions = good(read_file(path, folder))
     found = [(one.path.name, one.text, list(one.options), one.answer, one.start_s) for one in questions]
     assert found == [("a.mp4", "Which?", COLOURS, "A", None)] * 2
 
@@ -110,7 +110,7 @@ def test_parquet_s_class_labels_and_times(folder):
     features = {"info": {"features": {"answer": {"names": ["no", "yes"], "_type": "ClassLabel"}}}}
     table = pyarrow.Table.from_pylist([row], metadata={"huggingface": json.dumps(features)})
     pyarrow.parquet.write_table(table, path := folder / "q.parquet")
-    (one,) = good(read_table(path, folder, validation=0.5, split_seed=0))
+    (one,) = good(read_file(path, folder))
     assert (one.accepted, one.start_s, one.end_s) == (("yes",), 60, 90.5)
 
 

@@ -6,20 +6,19 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Protocol
 
 from harness.cache import content_key
 from harness.context import Kind
 from harness.errors import InputError, VideoError
 from harness.machine import usable_cpus
+from harness.settings import CacheSettings
 from harness.video.clip import VideoLibrary
-from toolkit.config.settings import Config
-from toolkit.data.benchmarks import BENCHMARKS, read_benchmark
 from toolkit.data.copies import keep_together
-from toolkit.data.demo import make_demo
+from toolkit.data.formats import read_data
 from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
-from toolkit.data.settings import DEMO
-from toolkit.data.table import read_table
+from toolkit.data.settings import DataSettings
 
 logger = logging.getLogger(__name__)
 
@@ -38,12 +37,22 @@ class Dataset:
         return [question for question in self.questions if question.split == split]
 
 
-def read_questions(config: Config) -> tuple[list[Question], list[str]]:
-    """The good rows, and the problems of the others. Opens no video, but runs `data.scorer`.
+class DataConfig(Protocol):
+    """The sections of a config that reading its data needs."""
+
+    @property
+    def data(self) -> DataSettings: ...
+
+    @property
+    def cache(self) -> CacheSettings: ...
+
+
+def read_questions(config: DataConfig) -> tuple[list[Question], list[str]]:
+    """The good rows, and the problems of the others. Opens no video, but runs the user's format and scorer.
 
     Raises InputError if the data as a whole cannot be read.
     """
-    questions, problems = _read_rows(config)
+    questions, problems = read_data(config.data, config.cache.dir)
     if config.data.scorer is None:
         return questions, problems
     try:
@@ -57,33 +66,11 @@ def read_questions(config: Config) -> tuple[list[Question], list[str]]:
     return [replace(one, judge=judge) if one.is_open else one for one in questions], problems
 
 
-def suited(config: Config, questions: Sequence[Question]) -> Config:
+def suited(config: Any, questions: Sequence[Question]) -> Any:
     """With what depends on the kinds of question filled in, so that it is tracked and exported."""
     kinds = {question.kind for question in questions}
     data = config.data.model_copy(update={"open": "open" in kinds})
     return config.model_copy(update={"harness": config.harness.for_kinds(kinds), "data": data})
-
-
-def _read_rows(config: Config) -> tuple[list[Question], list[str]]:
-    data = config.data
-    if data.format != "table":
-        benchmark = BENCHMARKS[data.format]
-        if data.path is None or data.path == Path(DEMO):
-            raise InputError(
-                f"data.path does not name {benchmark.title}. Add --set data.path=FOLDER, with the folder "
-                "that it was downloaded to; docs/benchmarks.md says how to get it."
-            )
-        return read_benchmark(benchmark, data.path, data.videos, split_seed=data.split_seed)
-    if data.path is None:
-        raise InputError("data.path is not set. Name your table of questions; docs/data.md gives its format.")
-    path = make_demo(config.cache.dir, data.demo_videos) if data.path == Path(DEMO) else data.path
-    return read_table(
-        path,
-        data.videos or path.parent,
-        validation=data.validation,
-        split_seed=data.split_seed,
-        answer_numbers=data.answer_numbers,
-    )
 
 
 def load_dataset(

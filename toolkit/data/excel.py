@@ -17,11 +17,11 @@ from harness.errors import InputError
 from toolkit.data.headers import HEADER_LINES, is_header
 from toolkit.data.literals import Number, Unusable
 
-__all__ = ["read_sheet"]
+__all__ = ["MAX_ROWS", "read_sheet"]
 
 Rows = list[list[object]]
 
-_MAX_ROWS = 2**20  # Excel's own limit
+MAX_ROWS = 2**20  # Excel's own limit
 _MAX_COLUMNS = 1024
 _MAX_CELLS = 20_000_000
 _MAX_RATIO = 100  # of unpacked to packed bytes; sheets of real rows reach about 20
@@ -68,7 +68,7 @@ def _read(path: Path, stack: ExitStack) -> tuple[int, Rows]:
         formulas = twin.iter_rows(**area, values_only=True)
     rows: Rows = []
     for cells, written in zip(sheet.iter_rows(**area), formulas, strict=False):
-        if len(rows) >= min(_MAX_ROWS, _MAX_CELLS // width):
+        if len(rows) >= min(MAX_ROWS, _MAX_CELLS // width):
             raise InputError(f"{path}: has over {len(rows):,} rows of {width} columns. Drop the unused ones.")
         rows.append(list(map(_shown, cells, written)))
     for merged in _MERGED.findall(xml):

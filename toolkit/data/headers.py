@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 
-__all__ = ["HEADER_LINES", "Layout", "column_name", "is_header", "layout"]
+__all__ = ["HEADER_LINES", "HeaderLayout", "column_name", "is_header", "layout"]
 
 HEADER_LINES = 50
 
@@ -42,7 +42,7 @@ _ENDS_A_START = re.compile(r"(clip_)?(stop|finish|until|to|duration|length)(_(ti
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeaderLayout:
     """Headers are given by their index."""
 
     columns: Mapping[str, int]  # beside the documented ones, "position": the right option's number
@@ -63,7 +63,7 @@ def is_header(cells: Iterable[str]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def layout(headers: tuple[str, ...]) -> Layout:
+def layout(headers: tuple[str, ...]) -> HeaderLayout:
     # "Option A" is A, but "options" is not S.
     names = [re.sub(r"^(option|choice)(_|(?!s))(?=[a-z]$)", "", column_name(one)) for one in headers]
     columns: dict[str, int] = {}
@@ -91,7 +91,7 @@ def layout(headers: tuple[str, ...]) -> Layout:
     used_names = {names[index] for index in used}
     unused = [index for index in range(len(names)) if index not in used]
     resembled = {index: _resembled(headers[index], has_start="start" in columns) for index in unused}
-    return Layout(
+    return HeaderLayout(
         columns,
         numbered,
         [index for index in unused if names[index] in used_names],

@@ -1,6 +1,7 @@
 """A user's own table of questions. docs/data.md describes the format."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,33 +10,40 @@ from toolkit.data import cells, gold, times
 from toolkit.data.answer_key import AmbiguousNumberError, AnswerKey
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.columns import named_cells, stray_options
+from toolkit.data.demo import make_demo
 from toolkit.data.options import has_options, read_options, with_options_of_question
 from toolkit.data.questions import BadRow, Question, Spans, Split
 from toolkit.data.records import Record, read_records
-from toolkit.data.settings import AnswerNumbers
+from toolkit.data.settings import DEMO, AnswerNumbers, DataSettings
 from toolkit.data.splits import digest, draw_side
 from toolkit.data.tokens import fold
 from toolkit.data.videos import VideoFolder, written_video
 
-__all__ = ["BadRow", "read_table", "read_unlabelled"]
+__all__ = ["BadRow", "TableFormat", "read_table", "read_unlabelled"]
+
+
+class TableFormat:
+    """The data format of a file with a row for each question, and of the demo."""
+
+    title = "The table"
+    has_subtitles = False
+
+    def read(self, settings: DataSettings, cache_dir: Path) -> tuple[list[Question], list[str]]:
+        if settings.path is None:
+            raise InputError(
+                "data.path is not set. Name your table of questions; docs/data.md gives its format."
+            )
+        path = make_demo(cache_dir, settings.demo_videos) if settings.path == Path(DEMO) else settings.path
+        return read_table(read_records(path), path, settings.videos or path.parent, settings)
 
 
 def read_table(
-    path: Path,
-    videos: Path,
-    *,
-    validation: float,
-    split_seed: int,
-    answer_numbers: AnswerNumbers | None = None,
+    records: Iterable[Record], path: Path, videos: Path, settings: DataSettings
 ) -> tuple[list[Question], list[str]]:
-    """The good rows, and a message for each problem in the others.
-
-    Relative video names start at `videos`; the files must exist but are not opened. `validation` is the
-    share of groups drawn for that side. Raises InputError if the file as a whole cannot be read.
-    """
-    table = _Table(path, videos, labelled=True)
-    table.read_answers(answer_numbers)
-    questions = table.questions(validation, split_seed)
+    """As `DataFormat.read`, for the records that come from `path`. Relative video names start at `videos`."""
+    table = _TableReader(records, path, videos, labelled=True)
+    table.read_answers(settings.answer_numbers)
+    questions = table.questions(settings.validation, settings.split_seed)
     return questions, table.all_problems()
 
 
@@ -45,7 +53,7 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
     Rows without options are open if some have an answer, ask for spans if some have spans, and else
     are as `is_open` says.
     """
-    table = _Table(path, videos, labelled=False, expects_open=is_open)
+    table = _TableReader(read_records(path), path, videos, labelled=False, expects_open=is_open)
     if "spans" not in table.gold_columns and (is_open or table.gold_columns):
         for row in table.rows:
             row.is_open = not row.options
@@ -60,13 +68,13 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
 
 
 @dataclass
-class _Draft:
+class _DraftQuestion:
     """As much of a row as can be read."""
 
     place: str
     cells: Row = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
-    is_told: bool = False  # a problem of the table stands for this row's
+    is_reported: bool = False  # a problem of the table stands for this row's
     id: str = ""
     video: str = ""
     path: Path = Path()
@@ -108,18 +116,26 @@ class _Draft:
         )
 
 
-class _Table:
+class _TableReader:
     """Its rows, each read alone and then checked against the others."""
 
-    def __init__(self, path: Path, videos: Path, *, labelled: bool, expects_open: bool = False) -> None:
+    def __init__(
+        self,
+        records: Iterable[Record],
+        path: Path,
+        videos: Path,
+        *,
+        labelled: bool,
+        expects_open: bool = False,
+    ) -> None:
         self.name, self.videos = path.name, VideoFolder(videos)
         self.labelled, self.expects_open = labelled, expects_open
         self.problems: list[str] = []  # those that are no single row's
         self.id_places: dict[str, str] = {}
         self.gold_columns: set[str] = set()  # those that rows without options fill
         self.rows = [
-            _Draft(record.place, faults=[record.problem]) if record.problem else self._read(record)
-            for record in read_records(path)
+            _DraftQuestion(record.place, faults=[record.problem]) if record.problem else self._read(record)
+            for record in records
             if record.problem or not all(cells.is_blank(value) for _, value in record.cells)
         ]
         if not self.rows:
@@ -138,7 +154,7 @@ class _Table:
                 row.answer = key.letter(row.cells, row.options)
             except AmbiguousNumberError as error:
                 ambiguous.append(f"{row.place}: {error}")
-                row.is_told = True
+                row.is_reported = True
             except CellError as error:
                 row.faults.append(str(error))
         more = f" So it is in {len(ambiguous):,} rows." if ambiguous[1:] else ""
@@ -161,28 +177,25 @@ class _Table:
                 questions.append(row.question(side))
         return questions
 
-    def _good(self) -> list[_Draft]:
-        return [row for row in self.rows if not row.faults and not row.is_told]
+    def _good(self) -> list[_DraftQuestion]:
+        return [row for row in self.rows if not row.faults and not row.is_reported]
 
-    def _read(self, record: Record) -> _Draft:
+    def _read(self, record: Record) -> _DraftQuestion:
         named, problems = named_cells(record, self.name)
         is_choice = has_options(named)
         if not is_choice and not (self.expects_open and cells.is_blank(named.get("answer"))):
             named = with_options_of_question(named)
             is_choice = has_options(named)
         read = RowReader(named)
-        row = _Draft(record.place, named, read.faults, id=read.text("id"))
+        row = _DraftQuestion(record.place, named, read.faults, id=read.text("id"))
         if row.id and (first := self.id_places.setdefault(row.id, row.place)) != row.place:
             row.faults.append(f"the id {row.id!r} is also at {first}. Give each row its own.")
         if written := read(written_video, otherwise=""):
             row.video, path, fault = self.videos.find(written)
             row.path = path or row.path
             row.faults += [fault] if fault else []
-        row.text, row.category, row.group = (
-            read.required("question"),
-            read.text("category"),
-            read.text("group"),
-        )
+        row.text = read.required("question")
+        row.category, row.group = read.text("category"), read.text("group")
         row.side = read(cells.split, otherwise=None) if self.labelled else None
         row.end_s = read(times.end_s, otherwise=None)
         row.start_s = read(times.start_s, row.end_s, otherwise=None)
@@ -201,11 +214,11 @@ class _Table:
                 row.faults.append(problem.removeprefix(own))
             else:
                 self.problems.append(problem)
-                row.is_told = True
+                row.is_reported = True
         return row
 
     def _report_wrong_folder(self) -> None:
-        """One mistake is told once, where a line for each row would bury the other problems."""
+        """One mistake is reported once, where a line for each row would bury the other problems."""
         if len(missing := self.videos.missing) > 1 and not self.videos.has_any:
             self.problems.insert(
                 0,
@@ -215,7 +228,7 @@ class _Table:
             for row in self.rows:
                 if missing.get(row.video) in row.faults:
                     row.faults.remove(missing[row.video])
-                    row.is_told = True
+                    row.is_reported = True
 
     def _report_lost_options(self) -> None:
         """A letter is an open answer only as the exception in a table without any options."""
@@ -243,7 +256,7 @@ class _Table:
 
     def _refuse_the_rarer_kind(self) -> None:
         """The grounding questions stay or the others, whichever are more. Overlap is no accuracy."""
-        kinds: dict[str, list[_Draft]] = {}
+        kinds: dict[str, list[_DraftQuestion]] = {}
         for row in self._good():
             kinds.setdefault(
                 "multiple choice or open" if row.options or row.is_open else "grounding", []
@@ -259,7 +272,7 @@ class _Table:
             )
 
 
-def _leak(row: _Draft, side: Split, written: dict[tuple[str, Split], str]) -> str:
+def _leak(row: _DraftQuestion, side: Split, written: dict[tuple[str, Split], str]) -> str:
     """A fault if the row is not on the side that other rows give its group or video."""
     other: Split = "held-out" if side == "validation" else "validation"
     place = written.get((row.unit, other))

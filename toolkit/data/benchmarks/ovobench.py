@@ -3,7 +3,7 @@
 import math
 
 from toolkit.data import cells, times
-from toolkit.data.benchmarks.benchmark import Benchmark, Entry, letter_at
+from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow, letter_at
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.options import complete, listed
 
@@ -14,23 +14,31 @@ _MODES = {
 }
 
 
-def _entry(read: RowReader, _position: int) -> Entry | None:
-    if (mode := read(_mode, otherwise="")) == "forward":  # not multiple choice
-        return None
-    id_ = read.required("id")
-    options: tuple[str, ...] = read(_options, otherwise=())
-    return Entry(
-        id=id_,
-        video=read.required("video"),  # also for a cut clip: the statistics cluster by the source
-        other_files=(f"{id_}.mp4",),
-        text=read.required("question"),
-        options=options,
-        # The column `answer` is free text, and in some rows that of a wrong option.
-        answer=read(letter_at, "gt", options, otherwise="") if options else "",
-        end_s=read(_cut_s, otherwise=None),
-        category=read.text("task"),
-        facets=(("mode", mode),),
-    )
+class OvoBench(Benchmark):
+    title = "OVO-Bench"
+    annotations = ("ovo_bench_new.json", "data/ovo_bench_new.json")
+    video_folders = ("src_videos", "chunked_videos")
+    n_validation, n_held_out = 489, 979
+
+    def row(self, read: RowReader, position: int) -> BenchmarkRow | None:
+        if (mode := read(_mode, otherwise="")) == "forward":  # not multiple choice
+            return None
+        id_ = read.required("id")
+        options: tuple[str, ...] = read(_options, otherwise=())
+        return BenchmarkRow(
+            id=id_,
+            video=read.required("video"),  # also for a cut clip: the statistics cluster by the source
+            text=read.required("question"),
+            options=options,
+            # The column `answer` is free text, and in some rows that of a wrong option.
+            answer=read(letter_at, "gt", options, otherwise="") if options else "",
+            end_s=read(_cut_s, otherwise=None),
+            category=read.text("task"),
+            facets=(("mode", mode),),
+        )
+
+    def file_names(self, row: BenchmarkRow) -> list[str]:
+        return [row.video, f"{row.id}.mp4"]
 
 
 def _mode(row: Row) -> str:
@@ -48,13 +56,3 @@ def _cut_s(row: Row) -> int:
     if (query_s := times.end_s(row, "realtime")) is None:
         raise CellError("no realtime, so the future would be shown. Give the query time in seconds.")
     return math.ceil(query_s)
-
-
-OVOBENCH = Benchmark(
-    title="OVO-Bench",
-    annotations=("ovo_bench_new.json", "data/ovo_bench_new.json"),
-    video_folders=("src_videos", "chunked_videos"),
-    n_validation=489,
-    n_held_out=979,
-    entry=_entry,
-)

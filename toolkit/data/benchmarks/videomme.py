@@ -1,43 +1,52 @@
 """Video-MME: the flat table, and the first release with one object for each video."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from toolkit.data import cells
-from toolkit.data.benchmarks.benchmark import Benchmark, Entry, facets
+from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow, facets
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.options import complete, listed
-from toolkit.data.records import Record, object_record
+from toolkit.data.records import Record, object_record, read_records
 
 
-def _flatten(records: Iterable[Record]) -> Iterator[Record]:
-    for record in records:
-        questions = dict(record.cells).get("questions")
-        if not isinstance(questions, list):
-            yield record
-            continue
-        for number, value in enumerate(questions, 1):
-            # A Parquet file gives dicts where JSON gives pairs.
-            pairs = tuple(value.items()) if isinstance(value, dict) else value
-            question = object_record(f"{record.place}, question {number}", pairs)
-            inherited = tuple(cell for cell in record.cells if cell[0] not in dict(question.cells))
-            yield Record(question.place, inherited + question.cells, question.problem)
+class VideoMme(Benchmark):
+    title = "Video-MME"
+    has_subtitles = True
+    annotations = ("videomme/test-00000-of-00001.parquet", "test-00000-of-00001.parquet")
+    video_folders = ("data", "../data")
+    n_validation, n_held_out = 450, 2250
 
+    def records(self, path: Path) -> Iterator[Record]:
+        for record in read_records(path):
+            questions = dict(record.cells).get("questions")
+            if not isinstance(questions, list):
+                yield record
+                continue
+            for number, value in enumerate(questions, 1):
+                # A Parquet file gives dicts where JSON gives pairs.
+                pairs = tuple(value.items()) if isinstance(value, dict) else value
+                question = object_record(f"{record.place}, question {number}", pairs)
+                inherited = tuple(cell for cell in record.cells if cell[0] not in dict(question.cells))
+                yield Record(question.place, inherited + question.cells, question.problem)
 
-def _entry(read: RowReader, _position: int) -> Entry:
-    stem = read(_stem, otherwise="")
-    options: tuple[str, ...] = read(_options, otherwise=())
-    return Entry(
-        id=read.required("question_id"),
-        video=f"{stem}.mp4",
-        other_files=(f"{stem}.MP4", f"{stem}.mkv"),
-        text=read.required("question"),
-        options=options,
-        answer=read(_answer, options, otherwise="") if options else "",
-        category=read.text("task_type"),
-        facets=facets(read, "duration", "domain"),
-    )
+    def row(self, read: RowReader, position: int) -> BenchmarkRow:
+        stem = read(_stem, otherwise="")
+        options: tuple[str, ...] = read(_options, otherwise=())
+        return BenchmarkRow(
+            id=read.required("question_id"),
+            video=f"{stem}.mp4",
+            text=read.required("question"),
+            options=options,
+            answer=read(_answer, options, otherwise="") if options else "",
+            category=read.text("task_type"),
+            facets=facets(read, "duration", "domain"),
+        )
+
+    def file_names(self, row: BenchmarkRow) -> list[str]:
+        return [row.video.removesuffix(".mp4") + suffix for suffix in (".mp4", ".MP4", ".mkv")]
 
 
 def _stem(row: Row) -> str:
@@ -61,14 +70,3 @@ def _answer(row: Row, options: tuple[str, ...]) -> str:
     if (given := cells.required(row, "answer")).upper() not in letters:
         raise CellError(f"the answer {given!r} names no option. Give a letter from A to {letters[-1]}.")
     return given.upper()
-
-
-VIDEOMME = Benchmark(
-    title="Video-MME",
-    annotations=("videomme/test-00000-of-00001.parquet", "test-00000-of-00001.parquet"),
-    video_folders=("data", "../data"),
-    n_validation=450,
-    n_held_out=2250,
-    entry=_entry,
-    flatten=_flatten,
-)
