@@ -1,4 +1,4 @@
-"""A search as the ledger holds it. A score is NaN where its question was not asked."""
+"""A search as MLflow holds it. A score is NaN where its question was not asked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,26 @@ from numpy.typing import NDArray
 
 from analysis.stats.intervals import Array
 from analysis.stats.ranking import best_first
-from analysis.stats.verdicts import PairedGain, Verdict, clustered_noise, paired_gain, verdict
+from analysis.stats.verdicts import (
+    PairedGain,
+    Verdict,
+    answered,
+    clustered_noise,
+    common_verdict,
+    paired_gain,
+    percent,
+)
 
 Control = Literal["no_frames", "other_video"]
 Unit = Literal["video", "group"]
 
+# What a question costs a harness, wherever harnesses are ranked, matched or plotted by cost.
+COST_METRIC = "mean_frames"  # of its MLflow run, and the field of its `Standing`
+COST_UNIT = "frames"
+
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class HarnessRecord:
     """A harness: a seed, an evolved candidate, or a simple seed at the champion's frames."""
 
     run_id: str
@@ -27,7 +39,8 @@ class Entry:
     seen: Array  # on validation, as far as the search asked
     validation: Array  # the same, or all of it if the audit completed it
     held_out: Array
-    frames: float = 0
+    frames: float = 0  # shown for a question, on average
+    cost: float = 0  # of a question, in COST_UNIT
     unreadable_share: float = 0  # on validation
     families: Mapping[str, float] = field(default_factory=dict)  # those in use, with their mean counters
     parent: str | None = None  # run ids
@@ -52,7 +65,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Side:
+class SplitRecord:
     """The questions of one split."""
 
     texts: Sequence[str]
@@ -67,7 +80,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Dropped:
-    """A question that no harness can be asked. It is in no score, and in no `Side`."""
+    """A question that no harness can be asked. It is in no score, and in no `SplitRecord`."""
 
     id: str
     split: str
@@ -94,9 +107,9 @@ class SearchRecord:
     default_frames: int
     families: Sequence[str]
     data: str  # the fingerprint of its videos, questions and split
-    validation: Side
-    held_out: Side
-    entries: Mapping[str, Entry]  # by run id, in the order they were made
+    validation: SplitRecord
+    held_out: SplitRecord
+    harnesses: Mapping[str, HarnessRecord]  # by run id, in the order they were made
     frame_cap: float | None = None  # on the mean frames of the harnesses that the champion was chosen from
     champion_id: str | None = None
     matched: Sequence[str] = ()  # the run ids of the simple seeds at the champion's frames
@@ -111,60 +124,59 @@ class SearchRecord:
     notes: Sequence[str] = ()  # sentences on what limited the search
 
     @cached_property
-    def evolved(self) -> list[Entry]:
+    def evolved(self) -> list[HarnessRecord]:
         """Without the failed."""
-        return [
-            e for e in self.entries.values() if e.stage not in ("seed", "baseline") and e.status != "failed"
-        ]
+        candidates = [one for one in self.harnesses.values() if one.stage not in ("seed", "baseline")]
+        return [one for one in candidates if one.status != "failed"]
 
     @cached_property
-    def seeds(self) -> list[Entry]:
-        return ranked([entry for entry in self.entries.values() if entry.stage == "seed"])
+    def seeds(self) -> list[HarnessRecord]:
+        return ranked([one for one in self.harnesses.values() if one.stage == "seed"])
 
     @cached_property
-    def contenders(self) -> list[Entry]:
+    def contenders(self) -> list[HarnessRecord]:
         """The fully scored seeds and candidates, best first."""
         return ranked([*self.seeds, *self.evolved])
 
-    @property
-    def champion(self) -> Entry | None:
-        """Once it has been scored on held-out."""
-        entry = self.entries.get(self.champion_id or "")
-        return entry if entry and entry.held_out_score is not None else None
+    @cached_property
+    def audit_sample(self) -> list[HarnessRecord]:
+        return [self.harnesses[run_id] for run_id in self.audited]
 
     @property
-    def leader(self) -> Entry:
+    def best_seed(self) -> HarnessRecord:
+        return self.seeds[0]
+
+    @property
+    def champion(self) -> HarnessRecord | None:
+        """Once it has been scored on held-out."""
+        harness = self.harnesses.get(self.champion_id or "")
+        return harness if harness and harness.held_out_score is not None else None
+
+    @property
+    def leader(self) -> HarnessRecord:
         """The champion or, until the search has chosen, the validation best."""
-        return self.entries.get(self.champion_id or "") or self.contenders[0]
+        return self.harnesses.get(self.champion_id or "") or self.contenders[0]
 
     @cached_property
-    def verdicts(self) -> dict[Entry, Verdict]:
+    def verdicts(self) -> dict[HarnessRecord, Verdict]:
         """As the search saw them."""
-        return {entry: common_verdict(self.reference_of(entry).seen, entry.seen) for entry in self.evolved}
+        return {one: common_verdict(self.reference_of(one).seen, one.seen) for one in self.evolved}
 
-    def clustered_noise(self, entry: Entry) -> float:
+    def clustered_noise(self, harness: HarnessRecord) -> float:
         """Of a fully scored candidate's verdict."""
-        return clustered_noise(self.reference_of(entry).seen, entry.seen, self.validation.units.tolist())
+        return clustered_noise(self.reference_of(harness).seen, harness.seen, self.validation.units.tolist())
 
-    def reference_of(self, entry: Entry) -> Entry:
-        return self.entries[str(entry.reference)]
+    def reference_of(self, harness: HarnessRecord) -> HarnessRecord:
+        return self.harnesses[str(harness.reference)]
 
-
-def answered(*scores: Array) -> NDArray[np.bool_]:
-    """The questions that all of them answered."""
-    mask: NDArray[np.bool_] = ~np.isnan(sum(scores))
-    return mask
-
-
-def percent(scores: Array) -> float:
-    return 100 * float(scores[answered(scores)].mean())
+    def ancestry(self, harness: HarnessRecord) -> list[HarnessRecord]:
+        """From its seed to itself."""
+        line = [harness]
+        while parent := self.harnesses.get(line[-1].parent or ""):
+            line.append(parent)
+        return line[::-1]
 
 
-def common_verdict(reference: Array, scores: Array) -> Verdict:
-    both = answered(reference, scores)
-    return verdict(reference[both], scores[both])
-
-
-def ranked(entries: Sequence[Entry]) -> list[Entry]:
+def ranked(harnesses: Sequence[HarnessRecord]) -> list[HarnessRecord]:
     """The fully scored, best first."""
-    return best_first(entry for entry in entries if entry.status == "scored")
+    return best_first((one for one in harnesses if one.status == "scored"), lambda one: one.cost)

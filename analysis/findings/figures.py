@@ -1,6 +1,6 @@
 """Noise, transfer and the worth of a verdict, for one search or pooled over several."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -11,7 +11,7 @@ import numpy as np
 from analysis.findings import audit
 from analysis.findings.missing import Reasons, need
 from analysis.findings.stages import StageFigures, pooled_stage, stage_figures
-from analysis.records import SearchRecord, Side
+from analysis.records import SearchRecord, SplitRecord
 from analysis.stats import evidence, shares
 from analysis.stats.intervals import Array, Estimate, Interval, MissingError, Sample, pooled_mean
 from analysis.stats.verdicts import detectable_gain, paired_gain, verdict_noise
@@ -19,6 +19,7 @@ from analysis.stats.verdicts import detectable_gain, paired_gain, verdict_noise
 NO_CHAMPION = "no champion has been scored on held-out"
 NO_MAJORITY = "the search did not track it, and only its own scorer can mark a constant answer"
 _NO_NOISE = "no fully scored candidate's answers differ from its reference's"
+_NO_GAP_INTERVAL = "it needs two held-out videos or groups"
 _NO_INTERVAL = "it needs two held-out videos or groups, and audited candidates whose answers on them differ"
 
 
@@ -58,7 +59,7 @@ class Figures:
 
 
 def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
-    pool, why = Pool(searches), Reasons()
+    pool, why = PooledSearches(searches), Reasons()
     whole = pooled_stage("all", searches, gain_pp)
 
     def noise() -> float:
@@ -67,7 +68,7 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
     def clustered() -> float:
         return need(whole.clustered_noise, _NO_NOISE)
 
-    def floor(sides: Sequence[Side]) -> float:
+    def majority(sides: Iterable[SplitRecord]) -> float:
         return fmean([need(side.majority, NO_MAJORITY) for side in sides])
 
     def lost_direction() -> float:
@@ -76,10 +77,8 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
     attempt = why.attempt
     return Figures(
         questions=pool.n_questions,
-        majority=attempt("majority", lambda: floor([search.held_out for search in searches])),
-        majority_validation=attempt(
-            "majority_validation", lambda: floor([search.validation for search in searches])
-        ),
+        majority=attempt("majority", lambda: majority(one.held_out for one in searches)),
+        majority_validation=attempt("majority_validation", lambda: majority(s.validation for s in searches)),
         gain=gain_pp,
         verdict_noise=attempt("verdict_noise", noise),
         clustered_noise=attempt("clustered_noise", clustered),
@@ -93,9 +92,7 @@ def figures(searches: Sequence[SearchRecord], gain_pp: float) -> Figures:
         noise_share=attempt("noise_share", lambda: pool.noise_share),
         fit_share=attempt("fit_share", lambda: 1 - pool.beta.value - pool.noise_share),
         gap=attempt("gap", lambda: pool.gap.value),
-        gap_interval=attempt(
-            "gap_interval", lambda: need(pool.gap.interval, "it needs two held-out videos or groups")
-        ),
+        gap_interval=attempt("gap_interval", lambda: need(pool.gap.interval, _NO_GAP_INTERVAL)),
         leaked_information=attempt("leaked_information", pool.leaked_information),
         inflation=attempt("inflation", lambda: pool.inflation.value),
         inflation_interval=attempt("inflation_interval", lambda: need(pool.inflation.interval, _NO_INTERVAL)),
@@ -128,7 +125,7 @@ def _kept_whole(search: SearchRecord) -> Sequence[Hashable]:
     return units if set(units).isdisjoint(search.held_out.units) else range(len(units))
 
 
-class Pool:
+class PooledSearches:
     """Searches taken together. Each figure raises MissingError if it cannot be computed."""
 
     def __init__(self, searches: Sequence[SearchRecord]) -> None:
@@ -145,16 +142,12 @@ class Pool:
 
     @cached_property
     def noise_share(self) -> float:
-        weights = [
-            {
-                entry: weight
-                for entry, weight in audit.population(search).items()
-                if audit.sound(search, entry)
-            }
-            for search in self._searches
-        ]
-        tables = [np.array([entry.validation for entry in some]) for some in weights]
-        counts = [np.array(list(some.values())) for some in weights]
+        tables, counts = [], []
+        for search in self._searches:
+            weights = audit.population(search)
+            kept = [one for one in weights if audit.is_unbroken(search, one)]
+            tables.append(np.array([one.validation for one in kept]))
+            counts.append(np.array([weights[one] for one in kept]))
         return shares.noise_share(tables, counts, videos=list(map(_kept_whole, self._searches)))
 
     @cached_property
@@ -211,9 +204,9 @@ class Pool:
 
     def fix_share(self) -> float:
         rows = [
-            (audit.differences(search.reference_of(entry).validation, entry.validation), weight)
+            (audit.differences(search.reference_of(one).validation, one.validation), weight)
             for search in self._searches
-            for entry, weight in audit.population(search).items()
+            for one, weight in audit.population(search).items()
         ]
         return evidence.fix_share([row for row, _ in rows], [weight for _, weight in rows])
 
@@ -222,12 +215,12 @@ class Pool:
 
         A stopped candidate beat nothing, even if a cap stopped it while it was ahead.
         """
-        parents = {entry.parent for search in self._searches for entry in search.entries.values()}
+        parents = {one.parent for search in self._searches for one in search.harnesses.values()}
         continued = [
-            entry.run_id in parents
+            one.run_id in parents
             for search in self._searches
-            for entry, verdict in search.verdicts.items()
-            if (verdict.gain_pp > 0 and entry.status == "scored") == winners
+            for one, verdict in search.verdicts.items()
+            if (verdict.gain_pp > 0 and one.status == "scored") == winners
         ]
         if not continued:
             raise MissingError(f"no candidate {'beat' if winners else 'failed to beat'} its reference")

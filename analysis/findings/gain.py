@@ -1,4 +1,4 @@
-"""The champion's gain, and the checks that can explain it away: frames, seen videos, and the text alone."""
+"""The champion's gain, and the checks that can explain it away: cost, seen videos, and the text alone."""
 
 from dataclasses import dataclass
 
@@ -6,34 +6,48 @@ import numpy as np
 
 from analysis.findings.figures import NO_CHAMPION, NO_MAJORITY
 from analysis.findings.missing import need
-from analysis.records import Control, Entry, SearchRecord, answered, percent
+from analysis.records import COST_METRIC, COST_UNIT, Control, HarnessRecord, SearchRecord, SplitRecord
 from analysis.stats.intervals import MissingError
-from analysis.stats.verdicts import Flips, PairedGain, flips, mean_interval, score_interval
+from analysis.stats.verdicts import Flips, PairedGain, answered, flips, mean_interval, percent, score_interval
 
 
 @dataclass(frozen=True)
 class Standing:
+    """A harness's scores, in percent, and what a question costs it."""
+
     name: str
     run_id: str
-    mean_frames: float
     validation: float
     held_out: float | None
+    mean_frames: float
     unreadable_share: float  # on validation
 
-    @classmethod
-    def of(cls, entry: Entry) -> "Standing":
-        return cls(
-            entry.name, entry.run_id, entry.frames, entry.score, entry.held_out_score, entry.unreadable_share
-        )
+    @staticmethod
+    def of(one: HarnessRecord) -> "Standing":
+        return Standing(one.name, one.run_id, one.score, one.held_out_score, one.frames, one.unreadable_share)
+
+    @property
+    def cost(self) -> float:
+        return float(getattr(self, COST_METRIC))
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The champion against another harness."""
+    """The champion's gain over another harness."""
 
     against: Standing
     validation: PairedGain
     held_out: PairedGain
+
+    @staticmethod
+    def of(
+        champion: HarnessRecord, rival: HarnessRecord, validation: SplitRecord, held_out: SplitRecord
+    ) -> "Comparison":
+        return Comparison(
+            Standing.of(rival),
+            validation.gain(rival.validation, champion.validation),
+            held_out.gain(rival.held_out, champion.held_out),
+        )
 
 
 @dataclass(frozen=True)
@@ -52,29 +66,28 @@ class Rescoring:
 
 
 @dataclass(frozen=True)
-class Blind(Rescoring):
+class BlindControl(Rescoring):
     needs_video: PairedGain  # the gain on the same questions with their videos, less the gain without
     shortcut: bool  # whether it has a gain, and beats the seed by more than luck without the video too
 
 
-def finalists(search: SearchRecord) -> tuple[Entry, Entry]:
-    """The champion and the best seed."""
-    return need(search.champion, NO_CHAMPION), search.seeds[0]
+def champion_of(search: SearchRecord) -> HarnessRecord:
+    return need(search.champion, NO_CHAMPION)
 
 
-def gain_over(search: SearchRecord, rival: Entry) -> Gain:
-    champion = finalists(search)[0]
+def gain_over(search: SearchRecord, rival_id: str | None = None) -> Gain:
+    """The champion's, over the harness with that run id or else over the best seed."""
+    champion = champion_of(search)
+    rival = search.harnesses[rival_id] if rival_id else search.best_seed
     return Gain(
-        Standing.of(rival),
-        search.validation.gain(rival.validation, champion.validation),
-        search.held_out.gain(rival.held_out, champion.held_out),
-        flips(rival.held_out, champion.held_out, search.held_out.units.tolist()),
+        **vars(Comparison.of(champion, rival, search.validation, search.held_out)),
+        held_out_flips=flips(rival.held_out, champion.held_out, search.held_out.units.tolist()),
     )
 
 
 def beats_majority(search: SearchRecord) -> bool:
     """Whether the champion's whole 95% interval on held-out lies above the best constant answer's score."""
-    champion, floor = finalists(search)[0], need(search.held_out.majority, NO_MAJORITY)
+    champion, floor = champion_of(search), need(search.held_out.majority, NO_MAJORITY)
     interval = score_interval(champion.held_out, search.held_out.units.tolist())
     return interval is not None and interval[0] > floor
 
@@ -82,12 +95,12 @@ def beats_majority(search: SearchRecord) -> bool:
 def matched_gains(search: SearchRecord) -> list[Gain]:
     """Over the simple seeds at the champion's frames."""
     need(search.champion, NO_CHAMPION)
-    return [gain_over(search, search.entries[run_id]) for run_id in search.matched]
+    return [gain_over(search, run_id) for run_id in search.matched]
 
 
 def unseen_videos(search: SearchRecord) -> Rescoring:
     """On the held-out questions whose video, with its copies and its group, has no validation question."""
-    champion, seed = finalists(search)
+    champion, seed = champion_of(search), search.best_seed
     if not (unseen := ~np.isin(search.held_out.units, search.validation.units)).any():
         raise MissingError(f"every held-out {search.unit} has a validation question too")
     gain = search.held_out.gain(seed.held_out, champion.held_out, unseen)
@@ -96,8 +109,8 @@ def unseen_videos(search: SearchRecord) -> Rescoring:
     )
 
 
-def blind_control(search: SearchRecord, control: Control) -> Blind:
-    champion, seed = finalists(search)
+def blind_control(search: SearchRecord, control: Control) -> BlindControl:
+    champion, seed = champion_of(search), search.best_seed
     if control not in champion.controls or control not in seed.controls:
         if search.state == "running":
             raise MissingError("the control is scored when the search ends")
@@ -112,7 +125,7 @@ def blind_control(search: SearchRecord, control: Control) -> Blind:
     # A difference of two gains may pass 100 points, where a gain's own interval ends.
     rest = champion.held_out - seed.held_out - (ours - theirs)
     asked = answered(rest)
-    return Blind(
+    return BlindControl(
         questions=int(answered(ours, theirs).sum()),
         champion=percent(ours),
         best_seed=percent(theirs),
@@ -124,11 +137,11 @@ def blind_control(search: SearchRecord, control: Control) -> Blind:
     )
 
 
-def best_under(search: SearchRecord, frames: float) -> Entry:
-    """The validation best under a cap on mean frames, with held-out answers."""
-    best = next((entry for entry in search.contenders if entry.frames <= frames + 1e-9), None)
+def best_under(search: SearchRecord, cost: float) -> HarnessRecord:
+    """The validation best of those that cost no more, with held-out answers."""
+    best = next((one for one in search.contenders if one.cost <= cost + 1e-9), None)
     if best is None:
-        raise MissingError(f"a search has no harness of at most {frames:.1f} frames")
+        raise MissingError(f"a search has no harness of at most {cost:.1f} {COST_UNIT}")
     if not answered(best.held_out).any():
-        raise MissingError(f"a search's best harness of at most {frames:.1f} frames has no held-out score")
+        raise MissingError(f"a search's best harness of at most {cost:.1f} {COST_UNIT} has no held-out score")
     return best

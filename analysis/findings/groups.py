@@ -12,10 +12,10 @@ from analysis.findings import gain
 from analysis.findings.figures import NO_CHAMPION, Figures, figures, mean_of_searches
 from analysis.findings.missing import Reasons, need
 from analysis.findings.search import SearchFindings, search_findings
-from analysis.records import Entry, SearchRecord, answered, percent
+from analysis.records import HarnessRecord, SearchRecord
 from analysis.stats.groups import GroupTest, divergence, group_test
 from analysis.stats.intervals import Estimate, MissingError, Sample
-from analysis.stats.verdicts import PairedGain
+from analysis.stats.verdicts import PairedGain, answered, percent
 
 DEFAULT_GAIN_PP = 1.0
 
@@ -39,9 +39,9 @@ class Group:
 
 @dataclass(frozen=True)
 class MatchedBudget:
-    """Each search's validation best under the mean frames of the champions of the cheaper group."""
+    """Each search's validation best under the mean cost of the champions of the cheaper group."""
 
-    frames: float
+    frames: float  # that cost
     questions: int  # the held-out ones that all of those harnesses answered
     gain: PairedGain  # of the first group; its interval is for these searches, not for further ones
 
@@ -98,7 +98,7 @@ def _group(name: str, members: dict[SearchRecord, SearchFindings], pooled: Figur
     over_seed = why.attempt("over_best_seed", lambda: _over_best_seed(list(members)))
     scores = _held_out_scores(list(members))
     evolved = [search.evolved for search in members if search.evolved]
-    users = [Counter(family for entry in entries for family in entry.families) for entries in evolved]
+    users = [Counter(family for one in harnesses for family in one.families) for harnesses in evolved]
     ratios = why.attempt("divergence", lambda: divergence(users, list(map(len, evolved))))
     return Group(
         name=name,
@@ -116,7 +116,7 @@ def _group(name: str, members: dict[SearchRecord, SearchFindings], pooled: Figur
 
 def _over_best_seed(searches: Sequence[SearchRecord]) -> Estimate:
     samples = [
-        Sample(100 * (best.held_out - search.seeds[0].held_out)[None], search.held_out.units.tolist())
+        Sample(100 * (best.held_out - search.best_seed.held_out)[None], search.held_out.units.tolist())
         for search in searches
         if (best := search.champion)
     ]
@@ -134,13 +134,13 @@ def _contrast(first: str, second: str, ours: list[SearchRecord], theirs: list[Se
 def _matched_budget(*groups: list[SearchRecord]) -> MatchedBudget:
     if not all(groups):
         raise MissingError("it needs a finished search in each group")
-    champions = [[gain.finalists(search)[0] for search in group] for group in groups]
-    costs = [fmean(entry.frames for entry in entries) for entries in champions]
-    picks: list[list[Entry]] = [
-        entries if cost == min(costs) else [gain.best_under(search, min(costs)) for search in group]
-        for group, entries, cost in zip(groups, champions, costs, strict=True)
+    champions = [[gain.champion_of(search) for search in group] for group in groups]
+    costs = [fmean(one.cost for one in harnesses) for harnesses in champions]
+    picks: list[list[HarnessRecord]] = [
+        harnesses if cost == min(costs) else [gain.best_under(search, min(costs)) for search in group]
+        for group, harnesses, cost in zip(groups, champions, costs, strict=True)
     ]
-    ours, theirs = (np.mean([entry.held_out for entry in entries], axis=0) for entries in picks)
+    ours, theirs = (np.mean([one.held_out for one in harnesses], axis=0) for harnesses in picks)
     both = int(answered(ours, theirs).sum())
     return MatchedBudget(min(costs), both, groups[0][0].held_out.gain(theirs, ours))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.records import Entry, SearchRecord, answered
+from analysis.records import HarnessRecord, SearchRecord
 from analysis.stats.intervals import Interval, MissingError, video_codes
 from analysis.stats.lattice import (
     Interaction,
@@ -16,12 +16,12 @@ from analysis.stats.lattice import (
 )
 from analysis.stats.race import AxisEffect, axis_effect
 from analysis.stats.stopping import full_gains, outlook
-from analysis.stats.verdicts import PairedGain, Verdict, mean_interval
+from analysis.stats.verdicts import PairedGain, Verdict, answered, mean_interval
 from analysis.stats.warmup import Observation, WarmReport, warm_report
 
 
 @dataclass(frozen=True)
-class Axis:
+class AxisResult:
     name: str
     raced: bool  # or only probed
     verdicts: list[float]  # against H0, of the candidates that passed the axis's test
@@ -55,35 +55,36 @@ class Lattice:
 def warm_up(search: SearchRecord) -> WarmReport:
     if not (warmed := _members(search, "warm")):
         raise MissingError(_not_reached(search, "warm-up"))
-    seeds = [entry for entry in search.entries.values() if entry in search.seeds]
-    return warm_report([_observe(search, entry) for entry in (*seeds, *warmed)], search.families)
+    seeds = [one for one in search.harnesses.values() if one in search.seeds]
+    return warm_report([_observe(search, one) for one in (*seeds, *warmed)], search.families)
 
 
-def race(search: SearchRecord) -> list[Axis]:
+def race(search: SearchRecord) -> list[AxisResult]:
     if not (members := _members(search, "probe", "race")):
         raise MissingError(_not_reached(search, "branches"))
-    raced = {entry.axis for entry in search.entries.values() if entry.stage == "race"}
+    raced = {one.axis for one in search.harnesses.values() if one.stage == "race"}
     axes = []
-    for name in dict.fromkeys(str(entry.axis) for entry in members):
-        credited = [entry for entry in members if entry.axis == name and not entry.off_axis]
+    for name in dict.fromkeys(str(one.axis) for one in members):
+        credited = [one for one in members if one.axis == name and not one.off_axis]
         verdicts = full_gains(
-            [search.verdicts[e].gain_pp for e in credited], [_doubt(search, e) for e in credited]
+            [search.verdicts[one].gain_pp for one in credited],
+            [_stopped_error_pp(search, one) for one in credited],
         )
-        effect = axis_effect(verdicts, [entry.parent for entry in credited], search.seed)
+        effect = axis_effect(verdicts, [one.parent for one in credited], search.seed)
         flagged = name in search.flagged_axes
         admitted = name in raced and effect.status == "admitted" and not flagged
-        axes.append(Axis(name, name in raced, verdicts, effect, flagged, admitted))
+        axes.append(AxisResult(name, name in raced, verdicts, effect, flagged, admitted))
     return sorted(axes, key=lambda axis: (not axis.raced, not axis.verdicts, -(axis.effect.effect_pp or 0)))
 
 
 def lattice(search: SearchRecord) -> Lattice:
-    built = {entry.name: entry for entry in _members(search, "compose")}
+    built = {one.name: one for one in _members(search, "compose")}
     if not (cells := {cell: built[name] for cell, name in search.cells.items() if name in built}):
         raise MissingError("no cell could be scored" if search.edits else _not_reached(search, "lattice"))
     cells = {"": search.reference_of(next(iter(cells.values()))), **cells}
     letters, admitted = "".join(search.edits), {axis.name for axis in race(search) if axis.admitted}
-    percents = {cell: entry.score for cell, entry in cells.items()}
-    scores = {cell: entry.validation for cell, entry in cells.items()}
+    percents = {cell: one.score for cell, one in cells.items()}
+    scores = {cell: one.validation for cell, one in cells.items()}
 
     def main_effect(letter: str) -> PairedGain | None:
         if len(cells) < 2 ** len(letters):
@@ -103,28 +104,29 @@ def lattice(search: SearchRecord) -> Lattice:
     return Lattice(
         edits=dict(search.edits),
         cells={
-            cell: Cell(e.name, e.score, search.verdicts[e] if cell else None) for cell, e in cells.items()
+            cell: Cell(one.name, one.score, search.verdicts[one] if cell else None)
+            for cell, one in cells.items()
         },
         main_effects={letter: main_effect(letter) for letter in letters},
         contrasts={named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
         interactions={named: interaction(scores, named) for named in several},
         interaction_intervals={named: interval(named) for named in several},
-        gate_pick=cells[gate_pick({cell: (e.score, e.frames) for cell, e in cells.items()}, gated)].name,
+        gate_pick=cells[gate_pick({cell: (one.score, one.cost) for cell, one in cells.items()}, gated)].name,
     )
 
 
-def _members(search: SearchRecord, *stages: str) -> list[Entry]:
-    return [entry for entry in search.evolved if entry.stage in stages]
+def _members(search: SearchRecord, *stages: str) -> list[HarnessRecord]:
+    return [one for one in search.evolved if one.stage in stages]
 
 
-def _doubt(search: SearchRecord, entry: Entry) -> float:
+def _stopped_error_pp(search: SearchRecord, harness: HarnessRecord) -> float:
     """The error of a stopped candidate's gain, as the stages took it."""
-    if entry.status != "stopped":
+    if harness.status != "stopped":
         return 0
-    asked = answered(entry.seen)
+    asked = answered(harness.seen)
     order = np.argsort(~asked, kind="stable")
     videos = video_codes(search.validation.units.tolist())[order]
-    return outlook(search.reference_of(entry).seen[order], entry.seen[asked], videos.tolist()).stderr_pp
+    return outlook(search.reference_of(harness).seen[order], harness.seen[asked], videos.tolist()).stderr_pp
 
 
 def _not_reached(search: SearchRecord, part: str) -> str:
@@ -133,13 +135,13 @@ def _not_reached(search: SearchRecord, part: str) -> str:
     )
 
 
-def _observe(search: SearchRecord, entry: Entry) -> Observation:
+def _observe(search: SearchRecord, harness: HarnessRecord) -> Observation:
     return Observation(
-        name=entry.name,
-        scores=entry.seen,
-        usage=entry.families,
-        mean_frames=entry.frames,
-        reference=search.reference_of(entry).name if entry.reference else None,
-        removal_from=search.entries[str(entry.parent)].name if entry.slot == "removal" else None,
-        doubt_pp=_doubt(search, entry),
+        name=harness.name,
+        scores=harness.seen,
+        usage=harness.families,
+        mean_frames=harness.frames,
+        reference=search.reference_of(harness).name if harness.reference else None,
+        removal_from=search.harnesses[str(harness.parent)].name if harness.slot == "removal" else None,
+        doubt_pp=_stopped_error_pp(search, harness),
     )

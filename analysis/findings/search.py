@@ -8,14 +8,15 @@ from statistics import fmean
 from typing import get_args
 
 from analysis.findings import gain
-from analysis.findings.figures import NO_CHAMPION, Figures, Pool, figures
-from analysis.findings.method import Axis, Lattice, lattice, race, warm_up
+from analysis.findings.figures import NO_CHAMPION, Figures, PooledSearches, figures
+from analysis.findings.method import AxisResult, Lattice, lattice, race, warm_up
 from analysis.findings.missing import Reasons, need
-from analysis.records import Control, Dropped, Reuse, SearchRecord, Unit, answered, percent
+from analysis.records import Control, Dropped, Reuse, SearchRecord, Unit
 from analysis.stats.evidence import VerdictModel
 from analysis.stats.intervals import Interval, MissingError
 from analysis.stats.quotation import Quotation, quotation_test
 from analysis.stats.shares import winner_forecast
+from analysis.stats.verdicts import answered, percent
 from analysis.stats.warmup import WarmReport
 
 _LOCK_IN = 1.2  # times the default frames
@@ -42,7 +43,7 @@ class SearchFindings:
     carried_over: float | None  # that gain on held-out, as a share of the gain on validation
     matched: list[gain.Gain] | None  # over the simple seeds at the champion's frames
     unseen_videos: gain.Rescoring | None
-    controls: dict[str, gain.Blind | None]
+    controls: dict[str, gain.BlindControl | None]
     quotation: Quotation | None
     held_out_reuse: Reuse
     forecast: Interval | None  # the search's own 90% interval for the champion's held-out score
@@ -50,7 +51,7 @@ class SearchFindings:
     chance_true: float | None  # that the champion truly beats the candidate that it was judged against
     frame_lock_in: bool | None
     warm_up: WarmReport | None
-    race: list[Axis] | None
+    race: list[AxisResult] | None
     lattice: Lattice | None
     figures: Figures
     missing: dict[str, str]
@@ -60,7 +61,7 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
     """`peers` are the other searches of its group."""
     why = Reasons()
     attempt = why.attempt
-    over_seed = attempt("over_best_seed", lambda: gain.gain_over(search, gain.finalists(search)[1]))
+    over_seed = attempt("over_best_seed", lambda: gain.gain_over(search))
     return SearchFindings(
         run_id=search.run_id,
         name=search.name,
@@ -68,13 +69,13 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         method=search.method,
         feedback=search.feedback,
         frame_cap=search.frame_cap,
-        candidates=sum(entry.reference is not None for entry in search.entries.values()),
+        candidates=sum(one.reference is not None for one in search.harnesses.values()),
         held_out_questions=len(search.held_out.texts),
         unit=search.unit,
         notes=list(search.notes),
         dropped=list(search.dropped),
         champion=gain.Standing.of(search.leader) if search.contenders else None,
-        best_seed=gain.Standing.of(search.seeds[0]) if search.seeds else None,
+        best_seed=gain.Standing.of(search.best_seed) if search.seeds else None,
         beats_majority=attempt("beats_majority", lambda: gain.beats_majority(search)),
         over_best_seed=over_seed,
         carried_over=attempt("carried_over", lambda: _carried_over(need(over_seed, NO_CHAMPION))),
@@ -106,7 +107,7 @@ def _carried_over(over_seed: gain.Gain) -> float:
 def _quotation(search: SearchRecord) -> Quotation:
     validation, held_out = search.validation, search.held_out
     return quotation_test(
-        (entry.source for entry in search.entries.values() if entry.reference),
+        (one.source for one in search.harnesses.values() if one.reference),
         [*validation.texts, *held_out.texts],
         [True] * len(validation.texts) + [False] * len(held_out.texts),
         [*validation.units, *held_out.units],
@@ -114,29 +115,31 @@ def _quotation(search: SearchRecord) -> Quotation:
 
 
 def _winner_forecast(search: SearchRecord, peers: Sequence[SearchRecord]) -> float:
-    champion = gain.finalists(search)[0]
-    slope = Pool(need(peers or None, "it needs the β of other searches by the same method")).beta.value
-    validation, held_out = Pool([search]).transfer
+    champion = gain.champion_of(search)
+    if not peers:
+        raise MissingError("it needs the β of other searches by the same method")
+    slope = PooledSearches(peers).beta.value
+    validation, held_out = PooledSearches([search]).transfer
     if not validation:
         raise MissingError("fewer than two audited candidates are within 10 points of the best seed")
     # The seeds tell how much harder or easier the audit's part is than all of held-out.
-    part = answered(*(search.entries[run_id].held_out for run_id in search.audited))
+    part = answered(*(one.held_out for one in search.audit_sample))
     shift = fmean(percent(seed.held_out) - percent(seed.held_out[part]) for seed in search.seeds)
     mean_held_out = float(held_out[0].table.mean()) + shift
     return winner_forecast(float(validation[0].mean()), mean_held_out, champion.score, slope)
 
 
 def _chance_true(search: SearchRecord) -> float:
-    verdict = need(search.verdicts.get(gain.finalists(search)[0]), "the champion is a seed")
+    verdict = need(search.verdicts.get(gain.champion_of(search)), "the champion is a seed")
     if not verdict.footprint:
         raise MissingError("the champion gets the same questions right as its reference")
-    return VerdictModel.fit(*Pool([search]).audited_verdicts).chance_true(verdict.gain_pp)
+    return VerdictModel.fit(*PooledSearches([search]).audited_verdicts).chance_true(verdict.gain_pp)
 
 
 def _locked_in(search: SearchRecord) -> bool:
     """Whether no evolved candidate that led on validation, nor the champion, passed the limit."""
-    champion = gain.finalists(search)[0]
-    scored = [entry for entry in search.evolved if entry.status == "scored"]
-    bests = accumulate((entry.score for entry in scored), max, initial=search.seeds[0].score)
-    leaders = [entry for entry, best in zip(scored, bests, strict=False) if entry.score > best]
-    return all(entry.frames <= _LOCK_IN * search.default_frames for entry in (*leaders, champion))
+    champion = gain.champion_of(search)
+    scored = [one for one in search.evolved if one.status == "scored"]
+    bests = accumulate((one.score for one in scored), max, initial=search.best_seed.score)
+    leaders = [one for one, best in zip(scored, bests, strict=False) if one.score > best]
+    return all(one.frames <= _LOCK_IN * search.default_frames for one in (*leaders, champion))

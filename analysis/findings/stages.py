@@ -24,28 +24,28 @@ class StageFigures:
 
 
 def stage_figures(searches: Sequence[SearchRecord], gain_pp: float) -> list[StageFigures]:
-    stages = dict.fromkeys(entry.stage for search in searches for entry in search.entries.values())
+    stages = dict.fromkeys(one.stage for search in searches for one in search.harnesses.values())
     return [pooled_stage(stage, searches, gain_pp) for stage in stages if stage != "baseline"]
 
 
 def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -> StageFigures:
     """The stage "all" is every stage after the seeds."""
     members = [
-        (search, entry)
+        (search, one)
         for search in searches
-        for entry in search.entries.values()
-        if entry.stage == stage or (stage == "all" and entry.reference)
+        for one in search.harnesses.values()
+        if one.stage == stage or (stage == "all" and one.reference)
     ]
-    statuses = [entry.status for _, entry in members]
-    judged = [(search, entry) for search, entry in members if entry in search.verdicts]
-    scored = [(search, e) for search, e in judged if e.status == "scored" and search.verdicts[e].footprint]
-    sigmas = [search.verdicts[entry].stderr_pp for search, entry in scored]
-    clustered = [(search.clustered_noise(entry), len(entry.seen)) for search, entry in scored]
+    statuses = [one.status for _, one in members]
+    judged = [(search, one) for search, one in members if one in search.verdicts]
+    scored = [
+        (search, one) for search, one in judged if one.status == "scored" and search.verdicts[one].footprint
+    ]
+    sigmas = [search.verdicts[one].stderr_pp for search, one in scored]
+    clustered = [(search.clustered_noise(one), len(one.seen)) for search, one in scored]
     # What one question would give, so that searches of different sizes can be pooled.
     singly = [sigma * sqrt(size) for sigma, size in clustered]
-    combinations = {
-        (search, entry.axis or frozenset(entry.mechanisms.split(","))) for search, entry in judged
-    }
+    combinations = {(search, one.axis or frozenset(one.mechanisms.split(","))) for search, one in judged}
     repeats = len(judged) / len(combinations) if judged else None
     noise = fmean(sigmas) if sigmas else None
     return StageFigures(
@@ -53,7 +53,7 @@ def pooled_stage(stage: str, searches: Sequence[SearchRecord], gain_pp: float) -
         candidates=len(members),
         stopped=statuses.count("stopped"),
         failed=statuses.count("failed"),
-        best_score=max((entry.score for _, entry in members if entry.status == "scored"), default=None),
+        best_score=max((one.score for _, one in members if one.status == "scored"), default=None),
         verdict_noise=noise,
         clustered_noise=fmean(sigma for sigma, _ in clustered) if clustered else None,
         evaluations_per_combination=repeats,

@@ -5,13 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from analysis.findings.figures import Figures
+from analysis.findings.gain import Standing
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.words import CONTROLS, span
+from analysis.records import COST_UNIT
 from analysis.stats.intervals import Interval
 from analysis.stats.verdicts import PairedGain
 
 MISSING = "missing"
+COST_HEADING = COST_UNIT.capitalize()
+
+_YES_OR_NO = {True: "yes", False: "no", None: MISSING}
 
 
 @dataclass(frozen=True)
@@ -53,33 +58,32 @@ def group_reasons(found: Findings) -> Iterator[dict[str, str]]:
 def champion_tables(search: SearchFindings) -> Iterator[Table]:
     if not (search.champion and search.over_best_seed):
         return
-    gains = {one.against.run_id: one for one in (search.over_best_seed, *(search.matched or []))}
+    rivals = {one.against: one.held_out for one in (search.over_best_seed, *(search.matched or []))}
+    rivals.pop(search.champion, None)
     rows = []
-    for one in {
-        one.run_id: one for one in (search.champion, *(gain.against for gain in gains.values()))
-    }.values():
-        gain = gains[one.run_id] if one != search.champion else None
+    for one in (search.champion, *rivals):
         role = " (best seed)" if one == search.best_seed else " (champion)" if one == search.champion else ""
-        scores = (number(value) for value in (one.mean_frames, one.validation, one.held_out))
-        rows.append([one.name + role, *scores, gain_text(gain.held_out) if gain else ""])
+        rows.append([one.name + role, *_standing_cells(one), gain_text(rivals[one]) if one in rivals else ""])
     floors = map(number, (search.figures.majority_validation, search.figures.majority))
     rows.append(["majority (best constant answer)", number(0), *floors, ""])
-    headings = ["Harness", "Frames", "Validation", "Held-out", "Champion's gain"]
+    headings = ["Harness", COST_HEADING, "Validation", "Held-out", "Champion's gain"]
     note = f"The gain is on held-out, with a 95% interval clustered by {search.unit}."
     yield Table("The champion", headings, rows, note)
 
-    checks = {f"on unseen {search.unit}s": search.unseen_videos} | {
-        CONTROLS[k]: v for k, v in search.controls.items()
-    }
+    checks = {f"on unseen {search.unit}s": search.unseen_videos}
+    checks |= {CONTROLS[name]: control for name, control in search.controls.items()}
     if rows := [
         [name, f"{one.questions:,}", number(one.champion), number(one.best_seed), gain_text(one.gain)]
         for name, one in checks.items()
         if one
     ]:
+        headings = ["Scored", "Questions", "Champion", "Best seed", "Gain"]
         note = "A gain that survives without the video comes from a shortcut in the text."
-        yield Table(
-            "Checks on held-out", ["Scored", "Questions", "Champion", "Best seed", "Gain"], rows, note
-        )
+        yield Table("Checks on held-out", headings, rows, note)
+
+
+def _standing_cells(one: Standing | None) -> list[str]:
+    return [number(one.cost), number(one.validation), number(one.held_out)] if one else [MISSING] * 3
 
 
 def figures_table(columns: Mapping[str, Figures]) -> Table:
@@ -114,32 +118,29 @@ def _figure_cells(f: Figures) -> dict[str, str]:
 
 
 def stages_table(figures: Figures) -> Table:
+    def cell(value: float | None, form: str = ".1f") -> str:
+        return "" if value is None else number(value, form)
+
     rows = [
         [
             stage.stage,
             str(stage.candidates),
             str(stage.stopped),
-            *(
-                "" if value is None else number(value, form)
-                for value, form in (
-                    (stage.best_score, ".1f"),
-                    (stage.clustered_noise, ".1f"),
-                    (stage.evaluations_per_combination, ".1f"),
-                    (stage.power, ".0%"),
-                )
-            ),
+            cell(stage.best_score),
+            cell(stage.clustered_noise),
+            cell(stage.evaluations_per_combination),
+            cell(stage.power, ".0%"),
             f"{stage.questions_needed:,}" if stage.questions_needed else "",
         ]
         for stage in figures.stages
     ]
+    headings = ["Stage", "Tried", "Stopped", "Best", "Noise", "r", "Power", "Questions"]
     note = (
         "Noise is a verdict's, clustered. r is the evaluations per combination of mechanisms. "
         f"Power is at most the chance that r verdicts detect a gain of {figures.gain:g}; "
         "one verdict would need that many questions."
     )
-    return Table(
-        "Stages", ["Stage", "Tried", "Stopped", "Best", "Noise", "r", "Power", "Questions"], rows, note
-    )
+    return Table("Stages", headings, rows, note)
 
 
 def race_table(search: SearchFindings) -> Iterator[Table]:
@@ -168,12 +169,11 @@ def lattice_table(search: SearchFindings) -> Iterator[Table]:
     rows = []
     for cell in lattice.contrasts:
         built, both = lattice.cells.get(cell), lattice.interactions.get(cell)
-        effect = number(both.effect_pp, "+.1f", lattice.interaction_intervals[cell]) if both else MISSING
-        name, effect = (
-            (f"{cell}: {lattice.edits[cell]}", gain_text(lattice.main_effects[cell]))
-            if len(cell) == 1
-            else (cell, effect)
-        )
+        if len(cell) == 1:
+            name, effect = f"{cell}: {lattice.edits[cell]}", gain_text(lattice.main_effects[cell])
+        else:
+            interval = lattice.interaction_intervals[cell]
+            name, effect = cell, number(both.effect_pp if both else None, "+.1f", interval)
         verdict = built.verdict.gain_pp if built and built.verdict else None
         rows.append([name, number(built.score if built else None), number(verdict, "+.1f"), effect])
     note = (
@@ -217,27 +217,20 @@ def further_table(search: SearchFindings) -> Table:
         f"{quotation.in_validation} of {quotation.matched} matches in validation, "
         f"{quotation.ratio:.2f} × chance, p = {quotation.p:.2g}"
     )
-    flips = search.over_best_seed.held_out_flips if search.over_best_seed else None
-    rows = [
-        [
-            "Held-out answers fixed and broken against the best seed",
-            f"{flips.fixed} and {flips.broken}, McNemar p by {search.unit} = {flips.clustered_p:.2g}"
-            if flips
-            else MISSING,
-        ],
-        [
-            "The champion's held-out score as forecast (90%)",
-            span(search.forecast) if search.forecast else MISSING,
-        ],
-        ["The same by the β of other searches", number(search.winner_forecast)],
-        ["Chance that the champion's last step is a true gain", number(search.chance_true, ".0%")],
-        [
-            "Frames stayed within 1.2 times the default",
-            {True: "yes", False: "no", None: MISSING}[search.frame_lock_in],
-        ],
-        ["Quotation test", quoted or MISSING],
-        ["Earlier searches, and evaluations, on this held-out set", f"{reuse.searches}, {reuse.evaluations}"],
-    ]
+    flips = search.over_best_seed and search.over_best_seed.held_out_flips
+    flipped = flips and (
+        f"{flips.fixed} and {flips.broken}, McNemar p by {search.unit} = {flips.clustered_p:.2g}"
+    )
+    values = {
+        "Held-out answers fixed and broken against the best seed": flipped,
+        "The champion's held-out score as forecast (90%)": search.forecast and span(search.forecast),
+        "The same by the β of other searches": number(search.winner_forecast),
+        "Chance that the champion's last step is a true gain": number(search.chance_true, ".0%"),
+        "Frames stayed within 1.2 times the default": _YES_OR_NO[search.frame_lock_in],
+        "Quotation test": quoted,
+        "Earlier searches, and evaluations, on this held-out set": f"{reuse.searches}, {reuse.evaluations}",
+    }
+    rows = [[name, value or MISSING] for name, value in values.items()]
     return Table("Further figures", ["Figure", "Value"], rows)
 
 
@@ -245,25 +238,20 @@ def group_tables(found: Findings) -> Iterator[Table]:
     rows = [
         [
             search.name + ("" if search.state == "finished" else f" ({search.state})"),
-            number(champion.mean_frames if champion else None),
-            number(champion.validation if champion else None),
-            number(champion.held_out if champion else None),
+            *_standing_cells(search.champion),
             number(search.figures.majority),
             gain_text(search.over_best_seed.held_out if search.over_best_seed else None),
         ]
         for search in found.searches
-        for champion in [search.champion]
     ]
-    headings = ["Search", "Frames", "Validation", "Held-out", "Majority", "Over the best seed"]
+    headings = ["Search", COST_HEADING, "Validation", "Held-out", "Majority", "Over the best seed"]
     yield Table("The champions", headings, rows, "Majority is the best constant answer's score on held-out.")
     table = figures_table({group.name: group.figures for group in found.groups})
     judged = {search.run_id for search in found.searches if search.frame_lock_in is not None}
     ended = [(group.locked_in, len(judged.intersection(group.run_ids))) for group in found.groups]
+    locked_in = [f"{locked} of {count}" if count else MISSING for locked, count in ended]
     more = [
-        [
-            "Searches locked in at the default frames",
-            *(f"{locked} of {count}" if count else MISSING for locked, count in ended),
-        ],
+        ["Searches locked in at the default frames", *locked_in],
         ["Divergence of seeds, median", *(number(group.median_divergence) for group in found.groups)],
     ]
     yield replace(table, rows=[*table.rows, *more])
@@ -279,9 +267,8 @@ def group_tables(found: Findings) -> Iterator[Table]:
         for test, matched in [(one.held_out, one.matched_budget)]
     ]:
         note = (
-            "p is from the one-sided permutation test. Matched, both groups keep to the cheaper's frames; "
-            "that interval holds for these searches, and leaves out the luck of a search."
+            "p is from the one-sided permutation test. Matched, both groups keep to the cheaper's "
+            f"{COST_UNIT}; that interval holds for these searches, and leaves out the luck of a search."
         )
-        yield Table(
-            "Group against group", ["On held-out", "Gain", "Welch's t", "p", "At matched frames"], rows, note
-        )
+        headings = ["On held-out", "Gain", "Welch's t", "p", f"At matched {COST_UNIT}"]
+        yield Table("Group against group", headings, rows, note)

@@ -7,7 +7,7 @@ from analysis.findings.figures import Figures
 from analysis.findings.gain import Comparison, Standing
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
-from analysis.records import Dropped
+from analysis.records import COST_UNIT, Dropped
 from analysis.stats.intervals import Interval
 from analysis.stats.verdicts import PairedGain
 
@@ -22,7 +22,7 @@ _MANY_UNREADABLE = 0.05
 def conclusions(found: Findings) -> list[str]:
     if len(found.searches) == 1:
         return [*headline(found.searches[0]), *warnings(found.searches[0]), *_evidence(found)]
-    flagged = [f"{search.name}: {warning}" for search in found.searches for warning in _artefacts(search)]
+    flagged = [f"{search.name}: {warning}" for search in found.searches for warning in _doubts(search)]
     apart = ["The searches differ in their questions or their split, so only like groups are compared."]
     mixed = len({group.data for group in found.groups}) > 1
     return [*_groups(found), *flagged, *(apart if mixed else _evidence(found))]
@@ -59,7 +59,7 @@ def outcome(
     champion: Standing, over_seed: Comparison | None, matched: Sequence[Comparison], frame_cap: float | None
 ) -> Iterator[str]:
     """What a finished search found. `matched` is over the simple seeds at the champion's frames."""
-    if over_seed is None or over_seed.against == champion:
+    if over_seed is None or over_seed.against.run_id == champion.run_id:
         yield (
             f"Nothing beat the seed {champion.name} in the final choice, so it stays champion, "
             f"with {champion.held_out:.1f}% on held-out."
@@ -70,12 +70,12 @@ def outcome(
             carried = f"Of the gain on validation, {_share(gain.gain_pp / before)} carried over."
         else:
             carried = f"On validation it was {before:+z.1f}."
-        yield f"{reading(gain, 'the best seed')} {carried}"
+        yield f"{gain_clause(gain, 'the best seed')} {carried}"
         yield f"The champion is {champion.name}, and the best seed {over_seed.against.name}."
         toughest = min(matched, key=lambda one: one.held_out.gain_pp, default=over_seed)
         if toughest.against != over_seed.against:
-            net = reading(toughest.held_out, toughest.against.name)
-            yield f"At the champion's {champion.mean_frames:.1f} frames, it is {net}"
+            net = gain_clause(toughest.held_out, toughest.against.name)
+            yield f"At the champion's {champion.cost:.1f} {COST_UNIT}, it is {net}"
     if frame_cap and champion.mean_frames <= frame_cap:
         yield f"The champion was chosen under a cap of {frame_cap:g} mean frames, the best seed not."
     elif frame_cap:
@@ -84,22 +84,18 @@ def outcome(
 
 def warnings(search: SearchFindings) -> Iterator[str]:
     """Reasons to doubt the held-out gain, and what limited the search."""
-    yield from _artefacts(search)
+    yield from _doubts(search)
     reuse = search.held_out_reuse
-    uses = [
-        count(reuse.searches, "earlier search", "earlier searches"),
-        count(reuse.evaluations, "evaluation"),
-    ]
-    if named := [
-        use for use, number in zip(uses, (reuse.searches, reuse.evaluations), strict=True) if number
-    ]:
+    named = [count(reuse.searches, "earlier search", "earlier searches")] if reuse.searches else []
+    named += [count(reuse.evaluations, "evaluation")] if reuse.evaluations else []
+    if named:
         yield (
             f"This held-out set was already used by {' and '.join(named)}. "
             "If you chose among them by it, the gain is flattered too."
         )
 
 
-def reading(gain: PairedGain, rival: str, split: str = "held-out") -> str:
+def gain_clause(gain: PairedGain, rival: str, split: str = "held-out") -> str:
     """The end of a sentence: the gain, its interval, and whether luck explains it."""
     clear = "more than luck explains" if gain.gain_pp > 0 else "a real loss"
     luck = clear if is_clear(gain) else "that may be luck"
@@ -137,7 +133,7 @@ def span(interval: Interval, digits: int = 1) -> str:
     return f"{interval[0]:z.{digits}f} to {interval[1]:z.{digits}f}"
 
 
-def _artefacts(search: SearchFindings) -> Iterator[str]:
+def _doubts(search: SearchFindings) -> Iterator[str]:
     score, floor = search.champion.held_out if search.champion else None, search.figures.majority
     if score is not None and floor is not None and not search.beats_majority:
         standing = "not clearly better" if score > floor + 1e-9 else "no better"
@@ -185,7 +181,7 @@ def _groups(found: Findings) -> Iterator[str]:
         if (gain := group.over_best_seed) is None:
             yield f"{group.name}, {searches}: no champion has been scored on held-out."
         else:
-            yield f"{group.name}, {searches}: {reading(gain, 'the best seed')}"
+            yield f"{group.name}, {searches}: {gain_clause(gain, 'the best seed')}"
     for contrast in found.contrasts:
         if test := contrast.held_out:
             luck = "more than luck explains" if test.permutation_p <= _SIGNIFICANT + 1e-9 else "no clear lead"
@@ -196,11 +192,9 @@ def _groups(found: Findings) -> Iterator[str]:
 
 
 def _interval(gain: PairedGain) -> str:
-    return (
-        f"95% interval {span(gain.interval)}"
-        if gain.interval
-        else "with no interval, since there is one video or group"
-    )
+    if gain.interval is None:
+        return "with no interval, since there is one video or group"
+    return f"95% interval {span(gain.interval)}"
 
 
 def _share(share: float) -> str:

@@ -1,7 +1,7 @@
 """Plots of what was measured: transfer to held-out, the race, the lattice, and groups of searches."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle, groupby
+from itertools import cycle, groupby, product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from analysis.findings.audit import transfer_sample
 from analysis.findings.figures import Figures
 from analysis.findings.groups import Findings
-from analysis.findings.method import Axis, Lattice
+from analysis.findings.method import AxisResult, Lattice
 from analysis.findings.words import span
 from analysis.records import SearchRecord
 from analysis.report.style import CHAMPION, FAINT, INK, STAGE_COLOURS, Plot, plot
@@ -27,20 +27,14 @@ def transfer(groups: Mapping[str, tuple[Sequence[SearchRecord], Figures]]) -> Pl
             held_out = [sample.table.mean(axis=1) for sample in samples]
             x, y = (np.concatenate([row - row.mean() for row in rows]) for rows in (validation, held_out))
             reach = np.array([x.min(), 0, x.max()])
-            label = f"β = {figures.beta:z.2f}"
+            label = (f"{name}: " if name else "") + f"β = {figures.beta:z.2f}"
             if figures.beta_interval:
                 label += f" ({span(figures.beta_interval, 2)})"
                 axes.fill_between(
                     reach, *np.outer(figures.beta_interval, reach), color=colour, alpha=0.13, lw=0
                 )
             axes.scatter(x, y, s=20 if len(x) < 60 else 9, color=colour, alpha=0.8, lw=0)
-            axes.plot(
-                reach,
-                reach * (figures.beta or 0),
-                color=colour,
-                lw=1.4,
-                label=f"{name}: {label}" if name else label,
-            )
+            axes.plot(reach, reach * (figures.beta or 0), color=colour, lw=1.4, label=label)
         axes.axline((0, 0), slope=1, color=INK, lw=0.8, ls="--", label="full transfer")
         axes.set(xlabel="Validation, from the search's mean (points)", ylabel="Held-out, likewise (points)")
 
@@ -51,7 +45,7 @@ def transfer(groups: Mapping[str, tuple[Sequence[SearchRecord], Figures]]) -> Pl
     return plot("transfer", caption, draw, 3.5)
 
 
-def race(all_axes: Sequence[Axis]) -> Plot:
+def race(all_axes: Sequence[AxisResult]) -> Plot:
     ordered = all_axes[::-1]
 
     def draw(axes: Axes) -> None:
@@ -87,10 +81,9 @@ def lattice(found: Lattice) -> Plot:
     }
 
     def draw(axes: Axes) -> None:
-        for lower, upper in (
-            (a, b) for a in places for b in places if set(a) < set(b) and len(b) == len(a) + 1
-        ):
-            axes.plot(*zip(places[lower], places[upper], strict=True), color=FAINT, lw=0.9, zorder=1)
+        for lower, upper in product(places, places):
+            if set(lower) < set(upper) and len(upper) == len(lower) + 1:
+                axes.plot(*zip(places[lower], places[upper], strict=True), color=FAINT, lw=0.9, zorder=1)
         for name, place in places.items():
             cell = found.cells.get(name)
             gain = cell.verdict.gain_pp if cell and cell.verdict else 0
@@ -120,10 +113,8 @@ def champions(found: Findings) -> Plot:
         for column, (group, colour) in enumerate(zip(found.groups, cycle(_GROUP_COLOURS), strict=False)):
             members = [gain for run_id in group.run_ids if (gain := gains[run_id])]
             x = column + 0.6 * ((np.arange(len(members)) + 0.5) / max(len(members), 1) - 0.5)
-            before, after = (
-                [one.validation.gain_pp for one in members],
-                [one.held_out.gain_pp for one in members],
-            )
+            before = [one.validation.gain_pp for one in members]
+            after = [one.held_out.gain_pp for one in members]
             axes.vlines(x, before, after, color=colour, lw=0.8)
             axes.scatter(x, before, s=26, facecolors="white", edgecolors=colour, zorder=3)
             axes.scatter(x, after, s=26, color=colour, zorder=3)

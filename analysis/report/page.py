@@ -16,10 +16,10 @@ from analysis.findings import tables, words
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.tables import Table
-from analysis.records import Entry, SearchRecord
+from analysis.records import COST_UNIT, HarnessRecord, SearchRecord
 from analysis.report import course, effects
 from analysis.report.style import Plot
-from analysis.stats.lineage import ancestry, diff
+from analysis.stats.lineage import diff
 
 _FORMATTER = HtmlFormatter(style="friendly", nobackground=True, cssclass="code")
 
@@ -28,7 +28,7 @@ _FORMATTER = HtmlFormatter(style="friendly", nobackground=True, cssclass="code")
 class Step:
     """A link in the champion's line."""
 
-    entry: Entry
+    harness: HarnessRecord
     verdict: str
     code: Markup  # a seed's source, or the diff from the parent
 
@@ -55,7 +55,7 @@ def page(searches: Sequence[SearchRecord], found: Findings) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["plot"] = lambda part: isinstance(part, Plot)
     html = environment.from_string(template).render(
-        sections=sections, code_style=Markup(_FORMATTER.get_style_defs())
+        sections=sections, cost_unit=COST_UNIT, code_style=Markup(_FORMATTER.get_style_defs())
     )
     return html.encode(errors="replace").decode()
 
@@ -72,13 +72,8 @@ def _overview(searches: Sequence[SearchRecord], found: Findings) -> Section:
     if any(search.over_best_seed for search in found.searches):
         parts.insert(0, effects.champions(found))
     missing = tables.reasons(*tables.group_reasons(found))
-    return Section(
-        f"{len(searches)} searches",
-        "Grouped by method and feedback level",
-        words.conclusions(found),
-        parts,
-        missing,
-    )
+    subtitle = "Grouped by method and feedback level"
+    return Section(f"{len(searches)} searches", subtitle, words.conclusions(found), parts, missing)
 
 
 def _search_section(search: SearchRecord, found: SearchFindings, sentences: Sequence[str]) -> Section:
@@ -89,15 +84,12 @@ def _search_section(search: SearchRecord, found: SearchFindings, sentences: Sequ
     missing = tables.reasons(found.figures.missing, found.missing)
     if not search.contenders:
         return Section(search.name, subtitle, sentences, [], missing)
-    line = ancestry(search, search.leader)
+    line = search.ancestry(search.leader)
     steps = [Step(line[0], "", _code(line[0].source, PythonLexer()))] * (len(line) > 1)
     for parent, child in pairwise(line):
         verdict = f"{search.verdicts[child].gain_pp:+z.1f} against {search.reference_of(child).name}"
-        steps.append(
-            Step(
-                child, verdict, _code(diff(parent.source, child.source, parent.name, child.name), DiffLexer())
-            )
-        )
+        edit = diff(parent.source, child.source, parent.name, child.name)
+        steps.append(Step(child, verdict, _code(edit, DiffLexer())))
     code = _code(line[-1].source, PythonLexer())
     return Section(search.name, subtitle, sentences, list(_parts(search, found)), missing, code, steps)
 

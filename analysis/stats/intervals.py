@@ -1,7 +1,7 @@
 """95% intervals that stay valid when questions share videos, and when there are few of those.
 
-Throughout this package, `videos` names each question's unit. A video
-counts as one with its copies and the rest of its group.
+Throughout this package, `videos` names each question's unit. A video counts as one with its copies
+and the rest of its group.
 """
 
 from collections.abc import Hashable, Sequence

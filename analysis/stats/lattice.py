@@ -35,7 +35,7 @@ def factorial_contrast(scores_pct: Mapping[str, float], edits: str, named: str) 
 
 
 def gate_pick(standings: Mapping[str, tuple[float, float]], admitted: str) -> str:
-    """The best of H0 and the admitted edits added one by one, given each cell's score and frames."""
+    """The best of H0 and the admitted edits added one by one, given each cell's score and cost."""
     prefixes = [admitted[:size] for size in range(len(admitted) + 1) if admitted[:size] in standings]
     return min(prefixes, key=lambda cell: (-round(standings[cell][0], 9), standings[cell][1]))
 

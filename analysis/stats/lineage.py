@@ -2,8 +2,6 @@
 
 import difflib
 
-from analysis.records import Entry, SearchRecord
-
 
 def diff(before: str, after: str, old_name: str = "candidate.py", new_name: str = "candidate.py") -> str:
     """A unified diff; empty if nothing changed."""
@@ -11,11 +9,3 @@ def diff(before: str, after: str, old_name: str = "candidate.py", new_name: str 
         before.splitlines(), after.splitlines(), f"a/{old_name}", f"b/{new_name}", lineterm=""
     )
     return "".join(f"{line}\n" for line in lines)
-
-
-def ancestry(search: SearchRecord, entry: Entry) -> list[Entry]:
-    """From its seed to itself."""
-    line = [entry]
-    while parent := search.entries.get(line[-1].parent or ""):
-        line.append(parent)
-    return line[::-1]

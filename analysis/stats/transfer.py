@@ -1,4 +1,4 @@
-"""The champion's held-out score, foretold from validation."""
+"""The champion's held-out score, forecast from validation."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -33,16 +33,16 @@ class Selection:
     sibling_noise: float
 
 
-def sibling_noise(broods: Iterable[Array], videos: Sequence[Hashable]) -> float:
+def sibling_noise(tables: Iterable[Array], videos: Sequence[Hashable]) -> float:
     """How much of the variance among siblings is noise: `_FIT` / mean z², at most 1.
 
-    A brood is [child, question], NaN where a child was not asked. A child's z is its summed lead over
-    its brood's mean, in standard errors by video, which early stopping leaves nearly unbiased.
+    Each table has one parent's children: [child, question], NaN where a child was not asked. A child's z is
+    its summed lead over their mean, in standard errors by video, which early stopping leaves nearly unbiased.
     """
     codes, squares = video_codes(videos), []
-    for brood in broods:
-        means = np.nansum(brood, axis=0) / np.maximum((~np.isnan(brood)).sum(axis=0), 1)
-        for row in np.nan_to_num(brood - means):
+    for table in tables:
+        means = np.nansum(table, axis=0) / np.maximum((~np.isnan(table)).sum(axis=0), 1)
+        for row in np.nan_to_num(table - means):
             leads = np.bincount(codes, row)
             if (noise := leads @ leads) > 1e-12:
                 squares.append(min(leads.sum() ** 2 / noise, _CLEAR_Z**2))
@@ -61,7 +61,7 @@ def forecast(
     if len(set(videos)) < 2:
         return None
     scores = np.asarray(champion, dtype=float)
-    seeds = _sound(np.asarray(selection.seeds, dtype=float), videos)
+    seeds = _unbroken(np.asarray(selection.seeds, dtype=float), videos)
     floor = seeds.mean(axis=0)
     ours, theirs = scores - floor, np.asarray(selection.leader) - floor
     likeness = float(np.cov(ours, theirs, bias=True)[0, 1] / theirs.var()) if theirs.var() > 1e-12 else 1
@@ -98,8 +98,8 @@ def _stderr_at(estimate: float, scores: Array, videos: Sequence[Hashable]) -> fl
     return hypot(mean_stderr(scores, videos), 100 * sqrt(max(added, 0) / len(scores)))
 
 
-def _sound(seeds: Array, videos: Sequence[Hashable]) -> Array:
+def _unbroken(seeds: Array, videos: Sequence[Hashable]) -> Array:
     """The seeds, without those that are far and clearly behind."""
     behind = seeds[seeds.mean(axis=1).argmax()] - seeds
-    sound = [100 * row.mean() <= max(_BROKEN_PP, _CLEAR_Z * mean_stderr(row, videos)) for row in behind]
-    return seeds[sound]
+    kept = [100 * row.mean() <= max(_BROKEN_PP, _CLEAR_Z * mean_stderr(row, videos)) for row in behind]
+    return seeds[kept]

@@ -1,8 +1,9 @@
-"""Paired comparisons of two harnesses on the same questions."""
+"""Paired comparisons of two harnesses on the same questions. A score is NaN where one was not asked."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,11 +43,33 @@ def hits(scores: Scores) -> Array:
     return (np.asarray(scores) >= 0.5).astype(float)
 
 
+def changes(reference: Scores, scores: Scores) -> Array:
+    """For each question: +1 if its answer is fixed, −1 if it is broken, and else 0."""
+    return hits(scores) - hits(reference)
+
+
+def answered(*scores: Array) -> NDArray[np.bool_]:
+    """The questions that all of them answered."""
+    mask: NDArray[np.bool_] = ~np.isnan(sum(scores))
+    return mask
+
+
+def percent(scores: Array) -> float:
+    """The mean score on the questions that were answered."""
+    return 100 * fmean(scores[answered(scores)].tolist())
+
+
 def verdict(reference: Scores, scores: Scores) -> Verdict:
     """δ = 100 (n10 − n01) / n, with d = n10 + n01 and noise σ = 100 √d / n."""
-    differences = hits(scores) - hits(reference)
+    differences = changes(reference, scores)
     footprint = int(np.count_nonzero(differences))
     return Verdict(100 * float(differences.mean()), verdict_noise(footprint, len(differences)), footprint)
+
+
+def common_verdict(reference: Array, scores: Array) -> Verdict:
+    """On the questions that both answered."""
+    both = answered(reference, scores)
+    return verdict(reference[both], scores[both])
 
 
 def verdict_noise(footprint: float, n_questions: int) -> float:
@@ -55,7 +78,7 @@ def verdict_noise(footprint: float, n_questions: int) -> float:
 
 def clustered_noise(reference: Scores, scores: Scores, videos: Sequence[Hashable]) -> float:
     """σ with d as the sum of the videos' squared net flips, where that is larger than the footprint."""
-    differences = hits(scores) - hits(reference)
+    differences = changes(reference, scores)
     by_video = np.bincount(video_codes(videos), differences)
     return verdict_noise(float(max(by_video @ by_video, differences @ differences)), len(differences))
 
@@ -64,7 +87,7 @@ def flips(reference: Scores, scores: Scores, videos: Sequence[Hashable] | None =
     """Without `videos`, each question has one of its own."""
     from statsmodels.stats.contingency_tables import mcnemar  # slow to import, and no stage needs it
 
-    differences = hits(scores) - hits(reference)
+    differences = changes(reference, scores)
     fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
     by_video = differences if videos is None else np.bincount(video_codes(videos), differences)
     return Flips(

@@ -8,10 +8,9 @@ from statistics import fmean, median
 
 import numpy as np
 
-from analysis.records import common_verdict
 from analysis.stats.intervals import Array
 from analysis.stats.stopping import full_gains
-from analysis.stats.verdicts import hits, verdict
+from analysis.stats.verdicts import common_verdict, hits, verdict
 
 
 @dataclass(frozen=True)

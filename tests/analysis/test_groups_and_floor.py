@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from analysis.findings.figures import Pool
+from analysis.findings.figures import PooledSearches
 from analysis.findings.groups import findings
 from analysis.findings.tables import champion_tables, group_tables, lattice_table
 from analysis.findings.words import conclusions, warnings
-from analysis.records import Entry, SearchRecord, Side
+from analysis.records import HarnessRecord, SearchRecord, SplitRecord
 from analysis.stats.shares import noise_share
 from analysis.stats.verdicts import clustered_noise, flips, verdict
 from analysis.stats.warmup import Observation, warm_report
@@ -28,18 +28,18 @@ def by_group(*scores):
 
 def entry(name, scores, stage="compose", **fields):
     family = {} if stage == "seed" else {"parent": "seed", "reference": "seed"}
-    return Entry(
-        name, name, stage, fields.pop("status", "scored"), scores, scores, scores, 4, **family, **fields
+    return HarnessRecord(
+        name, name, stage, fields.pop("status", "scored"), scores, scores, scores, 4, 4, **family, **fields
     )
 
 
 def record(*evolved, floor=25.0, units=UNITS, held_out_units=None, **fields):
     """Four groups of ten on each side. The seed gets the first right, and the first child is champion."""
-    entries = {one.name: one for one in (entry("seed", by_group(1, 0, 0, 0), "seed"), *evolved)}
+    harnesses = {one.name: one for one in (entry("seed", by_group(1, 0, 0, 0), "seed"), *evolved)}
     others = np.char.upper(units) if held_out_units is None else held_out_units
-    sides = Side([""] * 40, units, 30.0), Side([""] * 40, others, floor)
+    sides = SplitRecord([""] * 40, units, 30.0), SplitRecord([""] * 40, others, floor)
     head = "id", "search", "finished", "srsi", "blindfolded", 0, 4, (), "data"
-    return SearchRecord(*head, *sides, entries, champion_id=evolved[0].name, unit="group", **fields)
+    return SearchRecord(*head, *sides, harnesses, champion_id=evolved[0].name, unit="group", **fields)
 
 
 BETTER = entry("better", by_group(1, 1, 1, 0))
@@ -94,7 +94,9 @@ def test_luck_that_a_group_shares_is_noise_and_no_fit():
 
 def test_validation_is_halved_as_the_data_was_split():
     children = [entry(str(n), by_group(1, *bits)) for n, bits in enumerate(product([0, 1], repeat=3))]
-    whole, shared = (Pool([record(*children, held_out_units=units)]).noise_share for units in (None, UNITS))
+    whole, shared = (
+        PooledSearches([record(*children, held_out_units=units)]).noise_share for units in (None, UNITS)
+    )
     assert (whole, shared) == pytest.approx((1, 0.1), abs=0.03)
 
 
@@ -136,7 +138,7 @@ def test_notes_and_floors_are_shown_for_one_search_and_for_several():
 
 def test_a_candidate_that_a_cap_stopped_while_ahead_is_no_winner():
     ahead = entry("ahead", by_group(1, 1, NAN, NAN), status="stopped")
-    assert Pool([record(BETTER, ahead)]).continued(winners=False) == 0
+    assert PooledSearches([record(BETTER, ahead)]).continued(winners=False) == 0
 
 
 def test_the_oracle_union_credits_a_stopped_candidate_only_with_what_it_was_asked():
@@ -160,7 +162,7 @@ def test_a_stopped_removal_is_measured_on_what_it_was_asked():
 def test_the_gain_that_needs_the_video_lies_in_its_interval_even_beyond_100_points():
     right, wrong = np.ones(40), np.zeros(40)
     search = record(entry("better", right, controls={"no_frames": wrong}), units=np.arange(40).astype(str))
-    search.entries["seed"] = entry("seed", wrong, "seed", controls={"no_frames": by_group(1, 1, 0, 0)})
+    search.harnesses["seed"] = entry("seed", wrong, "seed", controls={"no_frames": by_group(1, 1, 0, 0)})
     rest = findings([search], 1).searches[0].controls["no_frames"].needs_video
     assert rest.interval[0] < rest.gain_pp == 150 < rest.interval[1]
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.regression.linear_model import OLS
 
-from analysis.findings.figures import Pool
+from analysis.findings.figures import PooledSearches
 from analysis.stats.intervals import video_errors, video_freedom
 from analysis.stats.verdicts import paired_gain
 from tests.support.coverage import calibrate
@@ -50,7 +50,7 @@ def test_a_thousand_searches_give_unbiased_estimates_and_valid_intervals():
 
 def test_pooled_searches_find_the_shares_that_the_world_was_built_with():
     world = World(evolving=False, video_sway=0, candidates=40)
-    pool = Pool([simulate(world, seed)[0] for seed in range(60)])
+    pool = PooledSearches([simulate(world, seed)[0] for seed in range(60)])
     true, fit = (world.redrawn * world.skill_sd) ** 2, (world.redrawn * world.fit_sd) ** 2
     changed = np.array([0.45, 0.55]) * world.redrawn  # for a right answer of the seed, and for a wrong one
     noise = np.dot([0.62, 0.38], changed * (1 - changed)) / world.questions

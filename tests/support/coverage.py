@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.findings.figures import Pool
+from analysis.findings.figures import PooledSearches
 from analysis.findings.gain import gain_over
 from analysis.stats.intervals import Estimate
 from tests.support.simulated_records import World, simulate
@@ -36,7 +36,7 @@ def calibrate(world, searches=1000):
     rows = defaultdict(list)
     for seed in range(searches):
         record, truth = simulate(world, seed)
-        pool, gain = Pool([record]), gain_over(record, record.seeds[0]).held_out
+        pool, gain = PooledSearches([record]), gain_over(record).held_out
         estimates = {"beta": pool.beta, "inflation": pool.inflation, "gap": pool.gap}
         estimates |= {
             "gain": Estimate(gain.gain_pp, gain.interval),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.records import Entry, SearchRecord, Side
+from analysis.records import HarnessRecord, SearchRecord, SplitRecord
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ def simulate(world, seed):
 
     sample = (1 + rng.choice(world.candidates, world.audit, replace=False)).tolist()
     on_held_out = {0, best, *sample, *(references[number] for number in sample)}
-    unasked, entries = np.full(n, np.nan), {}
+    unasked, harnesses = np.full(n, np.nan), {}
     for number, row in enumerate(answers):
         seen = np.where(np.arange(n) < n // 3, row[:n], np.nan) if stopped[number] else row[:n]
-        entries[str(number)] = Entry(
+        harnesses[str(number)] = HarnessRecord(
             run_id=str(number),
             name=f"c{number}",
             stage="brsi" if number else "seed",
@@ -76,6 +76,7 @@ def simulate(world, seed):
             validation=row[:n] if number in sample else seen,
             held_out=row[n : 2 * n] if number in on_held_out else unasked,
             frames=16,
+            cost=16,
             parent=str(parents[number]) if number else None,
             reference=str(references[number]) if number else None,
         )
@@ -89,9 +90,9 @@ def simulate(world, seed):
         default_frames=16,
         families=(),
         data="simulated",
-        validation=Side([""] * n, videos[:n].astype(str)),
-        held_out=Side([""] * n, np.char.add(f"{seed}-", videos[n : 2 * n].astype(str))),
-        entries=entries,
+        validation=SplitRecord([""] * n, videos[:n].astype(str)),
+        held_out=SplitRecord([""] * n, np.char.add(f"{seed}-", videos[n : 2 * n].astype(str))),
+        harnesses=harnesses,
         champion_id=str(best),
         audited=list(map(str, sample)),
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import toolkit
-from toolkit.tracking.reading import Reader
+from toolkit.tracking.reading import SearchReader
 from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import QUESTIONS, Tracker
 
@@ -59,7 +59,7 @@ def test_analyze_reads_groups_floors_and_notes_from_the_store(project):
     found = toolkit.analyze(run_id)
     assert (found.majority, found.majority_validation, found.searches[0].unit) == (75, 50, "group")
     assert "The best constant answer scores 50.0% on validation." in found.conclusions
-    assert len(set(Reader(tracker).search(run_id).held_out.units)) == 2
+    assert len(set(SearchReader(tracker).search(run_id).held_out.units)) == 2
 
     note = "The subtitles went <b>unused</b>."
     tracker.log(

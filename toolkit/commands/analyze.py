@@ -9,7 +9,7 @@ from analysis.findings.groups import DEFAULT_GAIN_PP, Findings, findings
 from analysis.findings.words import conclusions
 from harness.errors import InputError
 from toolkit.outputs import destination
-from toolkit.tracking.reading import Reader
+from toolkit.tracking.reading import SearchReader
 from toolkit.tracking.store import Tracker
 
 
@@ -36,7 +36,7 @@ def analyze(
         report = destination("--report", report, ".html", ".htm")
     tracker = Tracker(create=False)
     search_ids = dict.fromkeys(tracker.search_of(tracker.run(one)).info.run_id for one in run_ids)
-    searches = list(map(Reader(tracker).search, search_ids))
+    searches = list(map(SearchReader(tracker).search, search_ids))
     found = findings(searches, gain)
     if report is not None:
         from analysis.report.page import page  # matplotlib takes a second to import

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from analysis.stats.lineage import diff
-from analysis.stats.verdicts import Flips, PairedGain, flips, hits, paired_gain
+from analysis.stats.verdicts import Flips, PairedGain, changes, flips, paired_gain
 from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config.loading import ConfigSource, Overrides
@@ -22,7 +22,7 @@ _TABLES = {"held-out": (HELD_OUT, AUDIT), "validation": (COMPLETED, TRACES)}  # 
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedHarness:
     name: str
     run_id: str
     model: str  # as its server named it, or else as the config did
@@ -54,8 +54,8 @@ class SplitComparison:
 
 @dataclass(frozen=True)
 class CompareResult:
-    a: Side
-    b: Side
+    a: ComparedHarness
+    b: ComparedHarness
     splits: list[SplitComparison]  # held-out first
     diff: str  # from A's code to B's
 
@@ -109,7 +109,7 @@ def compare(
             f"The two have answered no {' or '.join(wanted)} question in common. Add --config to score both."
         )
     sides = [
-        Side(
+        ComparedHarness(
             run.info.run_name.removeprefix("evaluate "),
             run.info.run_id,
             top.data.tags.get(MODEL, top.data.params["executor.model"]),
@@ -153,7 +153,7 @@ def _compare(
                 b[key]["prediction"],
                 questions.get(key, {}).get("question"),
             )
-            for key, change in zip(ids, hits(after) - hits(before), strict=True)
+            for key, change in zip(ids, changes(before, after), strict=True)
             if change
         ],
     )

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from analysis.findings import gain
+from analysis.records import HarnessRecord, SplitRecord
 from analysis.stats.transfer import Forecast
-from analysis.stats.verdicts import PairedGain, paired_gain
 from harness.seeds import SIMPLE_SEEDS, seed_source
 from stages.engine.loop import Search
 from stages.foresight import foresee
 from stages.records import Candidate, ranked
 from stages.search import Finalists
+from toolkit.data.questions import Question
 from toolkit.data.results import CategoryScore, Results
 from toolkit.search.run import SearchRun
 from toolkit.tracking.records import log_held_out, log_validation
@@ -17,35 +21,30 @@ from toolkit.tracking.store import SOURCE
 
 
 @dataclass(frozen=True)
-class Standing:
-    name: str
-    run_id: str
-    validation: float
+class FinalStanding(gain.Standing):
     held_out: float
-    mean_frames: float
-    unreadable_share: float  # of the validation answers
     held_out_failures: int  # crashes and refused calls; each counts as a wrong answer
 
 
 @dataclass(frozen=True)
-class Champion(Standing):
+class Champion(FinalStanding):
     estimate: float | None  # of `held_out`, from validation alone
     forecast: tuple[float, float] | None  # the 90% interval for `held_out`, fixed before it was scored
     categories: dict[str, dict[str, CategoryScore]]  # on held-out
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The champion's gain over another harness."""
-
-    against: Standing
+class FinalComparison(gain.Comparison):
+    against: FinalStanding
     matched: bool  # whether that is a simple seed at the champion's frames
-    validation: PairedGain
-    held_out: PairedGain
+
+
+Standing = FinalStanding
+Comparison = FinalComparison
 
 
 @dataclass(frozen=True)
-class _Entrant:
+class _TrackedHarness:
     name: str
     run_id: str
     source: str
@@ -57,27 +56,27 @@ class HeldOut:
         self._scorer = run.context.scorer
         self._validation, self._held_out = run.validation, run.held_out
 
-    def score(self, search: Search, finalists: Finalists) -> tuple[Champion, Standing, list[Comparison]]:
-        champion, best_seed = self._entrant(finalists.champion), self._entrant(finalists.best_seed)
+    def score(
+        self, search: Search, finalists: Finalists
+    ) -> tuple[Champion, FinalStanding, list[FinalComparison]]:
+        champion, best_seed = self._tracked(finalists.champion), self._tracked(finalists.best_seed)
         self._run.journal.reach(f"champion {champion.name}")
-        foreseen = self._forecast(search, finalists.champion)
-        seeds = list(map(self._entrant, ranked(search.seeds)))
+        forecast = self._forecast(search, finalists.champion)
+        seeds = list(map(self._tracked, ranked(search.seeds)))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
 
-        entrants = list(dict.fromkeys([*seeds, *map(self._entrant, finalists.front), champion, *matched]))
-        self._run.progress.doing(f"held-out: {len(entrants)} harnesses")
-        self._run.progress.expect(len(entrants) * len(self._held_out))
-        all_results = self._scorer.score(
-            [(entrant.source, self._held_out) for entrant in entrants], forgive=True
-        )
-        for entrant, results in zip(entrants, all_results, strict=True):
-            log_held_out(self._run.tracker, entrant.run_id, results)
+        harnesses = list(dict.fromkeys([*seeds, *map(self._tracked, finalists.front), champion, *matched]))
+        self._run.progress.doing(f"held-out: {len(harnesses)} harnesses")
+        self._run.progress.expect(len(harnesses) * len(self._held_out))
+        all_results = self._scorer.score([(one.source, self._held_out) for one in harnesses], forgive=True)
+        for harness, results in zip(harnesses, all_results, strict=True):
+            log_held_out(self._run.tracker, harness.run_id, results)
 
         standing = Champion(
             **vars(self._standing(champion)),
-            estimate=foreseen.estimate if foreseen else None,
-            forecast=foreseen.interval if foreseen else None,
-            categories=self._results(champion)[1].by_category(),
+            estimate=forecast.estimate if forecast else None,
+            forecast=forecast.interval if forecast else None,
+            categories=self._on_held_out(champion).by_category(),
         )
         metrics = {
             "val_score": standing.validation,
@@ -92,60 +91,68 @@ class HeldOut:
             [self._compare(champion, rival, rival in matched) for rival in rivals],
         )
 
-    def _entrant(self, candidate: Candidate) -> _Entrant:
-        return _Entrant(candidate.name, self._run.run_ids[candidate.name], candidate.proposal.source)
+    def _tracked(self, candidate: Candidate) -> _TrackedHarness:
+        return _TrackedHarness(candidate.name, self._run.run_ids[candidate.name], candidate.proposal.source)
 
     def _forecast(self, search: Search, champion: Candidate) -> Forecast | None:
-        foreseen = foresee(search, champion, len(self._held_out))
-        figures = (foreseen.estimate, *foreseen.interval) if foreseen else ()
+        forecast = foresee(search, champion, len(self._held_out))
+        figures = (forecast.estimate, *forecast.interval) if forecast else ()
         metrics = dict(zip(("estimate", "forecast_low", "forecast_high"), figures, strict=False))
         self._run.tracker.log(
             self._run.search_id, metrics=metrics, tags={"vh.champion": self._run.run_ids[champion.name]}
         )
-        return foreseen
+        return forecast
 
-    def _matched(self, frames: int, seeds: Sequence[_Entrant]) -> list[_Entrant]:
+    def _matched(self, frames: int, seeds: Sequence[_TrackedHarness]) -> list[_TrackedHarness]:
         """The simple seeds at that many frames: those that the search began with, if it is their count."""
         self._run.progress.doing(f"the simple seeds at the champion's {frames} frames")
         sources = {name: seed_source(name, frames) for name in SIMPLE_SEEDS}
         all_results = self._scorer.score([(source, self._validation) for source in sources.values()])
         matched = []
         for (name, source), results in zip(sources.items(), all_results, strict=True):
-            entrant = next((seed for seed in seeds if seed.source == source), None)
-            entrant = entrant or self._track_baseline(f"{name}@{frames}", source, results)
+            harness = next((seed for seed in seeds if seed.source == source), None)
+            harness = harness or self._track_baseline(f"{name}@{frames}", source, results)
             if not results.failure:
-                matched.append(entrant)
+                matched.append(harness)
         return matched
 
-    def _track_baseline(self, name: str, source: str, results: Results) -> _Entrant:
+    def _track_baseline(self, name: str, source: str, results: Results) -> _TrackedHarness:
         run_id = self._run.tracker.start(
             name, {"vh.kind": "baseline", "vh.search": self._run.search_id}, self._run.search_id
         )
         self._run.tracker.log_text(run_id, SOURCE, source)
         log_validation(self._run.tracker, run_id, results)
         self._run.tracker.end(run_id, "FAILED" if results.failure else "FINISHED")
-        return _Entrant(name, run_id, source)
+        return _TrackedHarness(name, run_id, source)
 
-    def _results(self, entrant: _Entrant) -> tuple[Results, Results]:
-        return self._scorer.results(entrant.source, self._validation), self._scorer.results(
-            entrant.source, self._held_out
-        )
-
-    def _standing(self, entrant: _Entrant) -> Standing:
-        validation, held_out = self._results(entrant)
-        return Standing(
-            name=entrant.name,
-            run_id=entrant.run_id,
-            validation=validation.score,
-            held_out=held_out.score,
-            mean_frames=validation.usage.frames,
+    def _record(self, harness: _TrackedHarness) -> HarnessRecord:
+        """As `analyze` will read it from MLflow, as far as a standing needs it."""
+        validation = self._scorer.results(harness.source, self._validation)
+        scores = np.array(validation.scores)
+        return HarnessRecord(
+            harness.run_id,
+            harness.name,
+            stage="",
+            status="scored",
+            seen=scores,
+            validation=scores,
+            held_out=np.array(self._on_held_out(harness).scores),
+            frames=validation.usage.frames,
             unreadable_share=validation.unreadable_share,
-            held_out_failures=sum(answer.error is not None for answer in held_out.answers),
         )
 
-    def _compare(self, champion: _Entrant, rival: _Entrant, matched: bool) -> Comparison:
-        gains = (
-            paired_gain(theirs.scores, ours.scores, [answer.question.unit for answer in ours.answers])
-            for ours, theirs in zip(self._results(champion), self._results(rival), strict=True)
-        )
-        return Comparison(self._standing(rival), matched, *gains)
+    def _on_held_out(self, harness: _TrackedHarness) -> Results:
+        return self._scorer.results(harness.source, self._held_out)
+
+    def _standing(self, harness: _TrackedHarness) -> FinalStanding:
+        failures = sum(answer.error is not None for answer in self._on_held_out(harness).answers)
+        return FinalStanding(**vars(gain.Standing.of(self._record(harness))), held_out_failures=failures)
+
+    def _compare(self, champion: _TrackedHarness, rival: _TrackedHarness, matched: bool) -> FinalComparison:
+        splits = map(_split_record, (self._validation, self._held_out))
+        found = gain.Comparison.of(self._record(champion), self._record(rival), *splits)
+        return FinalComparison(self._standing(rival), found.validation, found.held_out, matched)
+
+
+def _split_record(questions: Sequence[Question]) -> SplitRecord:
+    return SplitRecord([one.text for one in questions], np.array([one.unit for one in questions]))

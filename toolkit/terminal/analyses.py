@@ -8,7 +8,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from analysis.findings import tables
-from analysis.findings.words import count, reading
+from analysis.findings.words import count, gain_clause
 from harness.answers.spans import span_text
 from toolkit.terminal.text import plain, table
 
@@ -50,7 +50,7 @@ def analysis(result: "AnalyzeResult") -> Iterator[RenderableType]:
 
 def comparison(result: "CompareResult") -> Iterator[RenderableType]:
     a, b, first = result.a.name, result.b.name, result.splits[0]
-    yield Text(plain(f"{b} is {reading(first.gain, a, first.split)}"), style="bold")
+    yield Text(plain(f"{b} is {gain_clause(first.gain, a, first.split)}"), style="bold")
     if first.split == "validation":
         yield "Validation flatters a harness that was chosen on it."
     yield f"A is {a}, at {first.a_frames:.1f} frames. B is {b}, at {first.b_frames:.1f}."

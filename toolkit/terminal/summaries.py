@@ -1,13 +1,12 @@
 """What `evolve` and `evaluate` print, the conclusion first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, fields
+from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
-from analysis.findings.gain import Comparison, Standing
-from analysis.findings.tables import gain_text
+from analysis.findings.tables import COST_HEADING, gain_text
 from analysis.findings.words import dropped_text, outcome
 from toolkit.search.spending import Spent
 from toolkit.terminal.text import duration, table
@@ -28,17 +27,14 @@ def search(result: "EvolveResult") -> Iterator[RenderableType]:
     yield from _conclusions(result)
     yield from result.warnings
     scores = [
-        (one.name + roles.get(one.run_id, ""), one.mean_frames, one.validation, one.held_out)
+        (one.name + roles.get(one.run_id, ""), one.cost, one.validation, one.held_out)
         for one in [champion, *(comparison.against for comparison in result.comparisons)]
     ]
     if result.majority is not None and result.majority_validation is not None:
         scores.append(("majority (best constant answer)", 0, result.majority_validation, result.majority))
     yield table(
-        ["Harness", "Frames", "Validation", "Held-out"],
-        [
-            [name, f"{frames:.1f}", f"{before:.1f}%", f"{after:.1f}%"]
-            for name, frames, before, after in scores
-        ],
+        ["Harness", COST_HEADING, "Validation", "Held-out"],
+        [[name, f"{cost:.1f}", f"{before:.1f}%", f"{after:.1f}%"] for name, cost, before, after in scores],
     )
     if result.comparisons:
         yield table(
@@ -82,15 +78,10 @@ def _spending(phases: Sequence[Spent]) -> Iterator[RenderableType]:
 
 
 def _conclusions(result: "EvolveResult") -> Iterator[str]:
-    def standing(one: object) -> Standing:
-        return Standing(**{field.name: getattr(one, field.name) for field in fields(Standing)})
-
-    gains = {
-        one.against.run_id: Comparison(standing(one.against), one.validation, one.held_out)
-        for one in result.comparisons
-    }
-    matched = [gains[one.against.run_id] for one in result.comparisons if one.matched]
-    return outcome(standing(result.champion), gains.get(result.best_seed.run_id), matched, result.frame_cap)
+    seed_id = result.best_seed.run_id
+    over_seed = next((one for one in result.comparisons if one.against.run_id == seed_id), None)
+    matched = [one for one in result.comparisons if one.matched]
+    return outcome(result.champion, over_seed, matched, result.frame_cap)
 
 
 def _cautions(result: "EvolveResult") -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from analysis.records import Control, Entry, Reuse, SearchRecord
+from analysis.records import COST_METRIC, Control, HarnessRecord, Reuse, SearchRecord
 from analysis.stats.intervals import Array
 from harness.cache import content_key
 from harness.errors import InputError
@@ -33,7 +33,9 @@ _DOWNLOADS = 8  # at once, from a server
 _STATES: dict[str, Literal["running", "finished"]] = {"running": "running", "finished": "finished"}
 
 
-class Reader:
+class SearchReader:
+    """Keeps what several searches need of the store."""
+
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._questions = cache(lambda run_id: tracker.table(run_id, QUESTIONS))
@@ -58,9 +60,10 @@ class Reader:
         asked = [row for row in with_units(self._questions(search_id)) if row["id"] not in gone]
         sides = [[row for row in asked if row["split"] == split] for split in get_args(Split)]
         places = [{row["id"]: place for place, row in enumerate(rows)} for rows in sides]
+        forecast = (metrics["forecast_low"], metrics["forecast_high"]) if "forecast_low" in metrics else None
         own_scorer = "data.scorer" in params
         with ThreadPoolExecutor(1 if self._tracker.is_local else _DOWNLOADS) as pool:
-            entries = list(pool.map(lambda run: self._entry(run, *places), self._tracker.harnesses(top)))
+            harnesses = list(pool.map(lambda run: self._harness(run, *places), self._tracker.harnesses(top)))
         return SearchRecord(
             run_id=search_id,
             name=top.info.run_name,
@@ -76,12 +79,10 @@ class Reader:
             data=content_key(tags["vh.data"], sorted(gone)) if gone else tags["vh.data"],
             validation=side_of(sides[0], metrics.get("majority_validation"), own_scorer=own_scorer),
             held_out=side_of(sides[1], metrics.get("majority"), own_scorer=own_scorer),
-            entries={entry.run_id: entry for entry in entries},
+            harnesses={one.run_id: one for one in harnesses},
             champion_id=tags.get("vh.champion"),
             matched=[one["against"]["run_id"] for one in summary.get("comparisons", []) if one["matched"]],
-            forecast=(metrics["forecast_low"], metrics["forecast_high"])
-            if "forecast_low" in metrics
-            else None,
+            forecast=forecast,
             audited=audit.get("sample", []),
             flagged_axes=frozenset(name for name, axis in race.get("axes", {}).items() if axis["flagged"]),
             edits=compose.get("edits", {}),
@@ -92,7 +93,7 @@ class Reader:
             notes=json.loads(tags.get("vh.notes", "[]")),
         )
 
-    def _entry(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> Entry:
+    def _harness(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> HarnessRecord:
         run_id, tags, metrics = run.info.run_id, run.data.tags, run.data.metrics
 
         def scores(places: Mapping[str, int], *tables: tuple[str, str]) -> Array:
@@ -104,18 +105,18 @@ class Reader:
             return row
 
         seen = scores(validation, (TRACES, "val_score"), (TRACES, "partial_score"))
+        completed = (COMPLETED, "completed_score")
         controls = [name for name in get_args(Control) if f"{name}_score" in metrics]
-        return Entry(
+        return HarnessRecord(
             run_id=run_id,
             name=run.info.run_name,
             stage=tags.get("vh.stage", "baseline"),
             status=tags["vh.status"],
             seen=seen,
-            validation=scores(validation, (COMPLETED, "completed_score"))
-            if "completed_score" in metrics
-            else seen,
+            validation=scores(validation, completed) if "completed_score" in metrics else seen,
             held_out=scores(held_out, (HELD_OUT, "held_out_score"), (AUDIT, "audit_score")),
             frames=metrics.get("mean_frames", 0),
+            cost=metrics.get(COST_METRIC, 0),
             unreadable_share=metrics.get("unreadable_share", 0),
             families={name: mean for name in FAMILIES if (mean := metrics.get(f"mean_{name}"))},
             parent=tags.get("vh.parent"),
@@ -147,10 +148,8 @@ class Reader:
             if run.data.tags["vh.kind"] == "evaluation" and "held_out_score" in run.data.metrics
         ]
         return Reuse(
-            *(
-                sum(run.data.tags["vh.data"] in overlapping for run in runs)
-                for runs in (searches, evaluations)
-            )
+            searches=sum(run.data.tags["vh.data"] in overlapping for run in searches),
+            evaluations=sum(run.data.tags["vh.data"] in overlapping for run in evaluations),
         )
 
     def _held_out_questions(self, run: Any) -> set[tuple[object, ...]]:
@@ -160,3 +159,6 @@ class Reader:
             for row in rows
             if row["split"] == "held-out"
         }
+
+
+Reader = SearchReader

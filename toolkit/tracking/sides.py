@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from analysis.records import Side
+from analysis.records import SplitRecord
 from toolkit.data.majority import majority
 from toolkit.data.questions import Question
 from toolkit.data.tokens import fold
@@ -24,9 +24,9 @@ def with_units(rows: Sequence[Row]) -> Sequence[Row]:
     return [{**row, "unit": joined[f"video {row['video']}"]} for row in rows]
 
 
-def side_of(rows: Sequence[Row], logged_majority: float | None, *, own_scorer: bool) -> Side:
+def side_of(rows: Sequence[Row], logged_majority: float | None, *, own_scorer: bool) -> SplitRecord:
     """The rows of one split, with their units. `own_scorer` is whether the user's code marks open ones."""
-    return Side(
+    return SplitRecord(
         [row["question"] for row in rows],
         np.array([row["unit"] for row in rows]),
         _majority(rows, own_scorer) if logged_majority is None else logged_majority,
