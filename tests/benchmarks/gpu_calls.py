@@ -138,7 +138,7 @@ def record():
     from harness.runtime import Task
     from harness.runtime.services import Models
     from tests.benchmarks import recording
-    from tests.benchmarks.plain_loop import loaded_workbench
+    from tests.benchmarks.plain_loop import loaded_context
     from toolkit.config.loading import load_config
 
     hashed, pictures, calls = _HashedModels(), {}, {}
@@ -165,7 +165,7 @@ def record():
             "search.candidates": _CANDIDATES,
         }
         recording.record(folder / "rounds.jsonl", "default", overrides, models)
-        with loaded_workbench(load_config("default", overrides), models) as context:
+        with loaded_context(load_config("default", overrides), models) as context:
             context.runtime.services.executor.complete = hashed.complete  # repeated calls are recorded too
             rounds = [
                 [

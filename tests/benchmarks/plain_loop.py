@@ -87,7 +87,7 @@ class PlainExecutor:
 
 
 @contextmanager
-def loaded_workbench(config, models):
+def loaded_context(config, models):
     """A workbench whose models are all in memory, so that neither side's time includes loading."""
     with open_context(config, ("validation",), (), Progress(), models) as context:
         context.runtime.services.retriever.check()

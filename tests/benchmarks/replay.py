@@ -17,7 +17,7 @@ from harness.runtime.services import Models
 from stages.engine.loop import Round, Search
 from stages.protocols import Brief
 from stages.records import ranked
-from tests.benchmarks.plain_loop import PlainExecutor, loaded_workbench, plain_loop, precision
+from tests.benchmarks.plain_loop import PlainExecutor, loaded_context, plain_loop, precision
 from tests.benchmarks.recording import read_rounds
 from tests.benchmarks.rows import Row, show
 from toolkit.config.loading import load_config
@@ -26,7 +26,6 @@ from toolkit.resume.journal import Journal
 from toolkit.search.feedback import ValidationEvaluator
 from toolkit.search.ledger import MlflowLedger
 from toolkit.search.spending import Meter
-from toolkit.tracking.records import start_top_run
 from toolkit.tracking.store import Tracker
 
 
@@ -51,24 +50,26 @@ class Scored:
 
 
 @contextmanager
-def _empty_workbench(overrides, models):
+def _empty_context(overrides, models):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         config = load_config("quickstart", {**overrides, "cache.dir": folder})
-        with loaded_workbench(config, models) as context:
+        with loaded_context(config, models) as context:
             yield context, context.dataset.side("validation")
 
 
 def replay(rounds, overrides, models=None):
     """Through the search's own loop, with its tracking."""
-    with _empty_workbench(overrides, models) as (context, questions):
+    with _empty_context(overrides, models) as (context, questions):
 
         def results_of(candidate):
             return context.scorer.results(candidate.proposal.source, questions)
 
         settings, tracker = context.config.search, Tracker(create=True)
-        run_id = start_top_run(tracker, "replay", "search", context)
+        run_id = tracker.start("replay", context.tags("search"))
         meter = Meter(context.scorer.tally, time.monotonic())
-        ledger = MlflowLedger(tracker, Journal("replay"), run_id, results_of, lambda _: 0, meter, Progress())
+        ledger = MlflowLedger(
+            tracker, Journal("replay").open(), run_id, results_of, lambda _: 0, meter, Progress()
+        )
         evaluator = ValidationEvaluator(context.scorer, questions, settings.feedback_level)
         search = Search(None, evaluator, ledger, settings)
         started = time.monotonic()
@@ -96,7 +97,7 @@ def _run_rounds(search, rounds):
 
 
 def replay_plainly(rounds, overrides, models):
-    with _empty_workbench(overrides, models) as (context, questions):
+    with _empty_context(overrides, models) as (context, questions):
         started = time.monotonic()
         predictions = plain_loop(context, rounds)
         return Scored(time.monotonic() - started, context.scorer.tally(), predictions, _gold(questions))

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 import toolkit
 from tests.docs.pages import DOCS, PAGES, blocks
-from tests.support.scripted import ChatServer, ScriptedModels, write_video
+from tests.support.scripted import ChatServer, scripted_clip, write_video
 from toolkit.cli import main
 from toolkit.config import loading as config
 
@@ -39,7 +39,12 @@ _VIDEOS = ["videos/pier.mp4", "videos/shed.mp4", "videos/yard.mp4", "videos/dock
 def servers(tmp_path_factory):
     """Stand for ports 8000 and 8001. The presets lead to the first, and nothing else can be reached."""
     presets = shutil.copytree(config.PRESETS, tmp_path_factory.mktemp("docs") / "presets")
-    with ChatServer() as first, ChatServer() as second, pytest.MonkeyPatch.context() as patch:
+    with (
+        scripted_clip(),
+        ChatServer() as first,
+        ChatServer() as second,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         default = yaml.safe_load((presets / "default.yaml").read_text())
         default["executor"]["base_url"] = first.url
         default["search"]["candidates"] = 15
@@ -47,7 +52,6 @@ def servers(tmp_path_factory):
         (presets / "default.yaml").write_text(yaml.safe_dump(default))
         (presets / "quickstart.yaml").write_text("data: {path: demo, demo_videos: 2}")
         patch.setattr(config, "PRESETS", presets)
-        patch.setattr("harness.runtime.services.OpenClipRetriever", lambda *_: ScriptedModels())
 
         def connect(self, address, connect=socket.socket.connect):
             assert address in (first.server_address, second.server_address)

@@ -11,7 +11,6 @@ from collections import Counter
 from contextlib import chdir, suppress
 from itertools import count
 from pathlib import Path
-from unittest.mock import patch
 from zlib import crc32
 
 import mlflow
@@ -19,7 +18,7 @@ import optuna
 
 from harness.cache import content_key
 from tests.support.agents import Researcher
-from tests.support.scripted import ChatServer, ScriptedModels
+from tests.support.scripted import ChatServer, scripted_clip
 from toolkit.cli import main
 from toolkit.progress import Progress
 from toolkit.tracking.moved import FIRST_FOLDER
@@ -90,7 +89,7 @@ def _run(folder, arguments, output):
     for stream in (sys.stdout, sys.stderr):
         os.dup2(output.fileno(), stream.fileno())
     sys.stdout = os.fdopen(sys.stdout.fileno(), "w", closefd=False)  # the old one may think it can seek
-    with patch("harness.runtime.services._retriever", lambda *_: ScriptedModels()):
+    with scripted_clip():
         main(arguments)
 
 

@@ -8,17 +8,16 @@ import mlflow
 import pytest
 
 import toolkit
-from tests.support.scripted import ScriptedModels
+from tests.support.scripted import scripted_clip
 from tests.support.stops import ExecutorServer, ProposerServer, StopAt, write_config
-from toolkit.resume.journal import JOURNALS
+from toolkit.tracking.journals import JOURNALS
 
 BRSI = {"search.method": "brsi", "search.audit": 0}
 
 
 @pytest.fixture
-def servers(project, monkeypatch):
-    monkeypatch.setattr("harness.runtime.services._retriever", lambda *_: ScriptedModels())
-    with ExecutorServer() as executor, ProposerServer() as proposer:
+def servers(project):
+    with scripted_clip(), ExecutorServer() as executor, ProposerServer() as proposer:
         write_config(Path(), executor, proposer)
         yield executor, proposer
 

@@ -25,6 +25,9 @@ def write_rows(rows):
     Path("questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
+RETRIEVER = "retriever.backend=tests.support.scripted:ScriptedBackend"
+
+
 def question(options=(), answer="", **fields):
     return Question("1", "", "v", Path(), "What?", tuple(options), answer, "validation", **fields)
 
@@ -32,7 +35,15 @@ def question(options=(), answer="", **fields):
 def cli(server, *arguments):
     result = CliRunner().invoke(
         main,
-        [*arguments, "--config", "config.yaml", "--set", f"executor.base_url={server.url}"],
+        [
+            *arguments,
+            "--config",
+            "config.yaml",
+            "--set",
+            f"executor.base_url={server.url}",
+            "--set",
+            RETRIEVER,
+        ],
         catch_exceptions=False,
     )
     return result.exit_code, " ".join(result.output.split())
@@ -95,15 +106,14 @@ def thinking(body):
 @pytest.mark.parametrize(
     "command",
     [
-        ["evolve", "--set", "retriever.backend=caption"],
+        ["evolve"],
         ["check"],
         ["evaluate", "uniform"],
         ["predict", "uniform", "questions.jsonl"],
         ["ask", "uniform", "v0.mp4", "Which?", "--option", "red", "--option", "blue"],
     ],
 )
-def test_replies_that_are_all_cut_off_stop_the_command(project, chat_server, monkeypatch, command):
-    monkeypatch.setattr("harness.runtime.services._retriever", lambda *_: ScriptedModels())
+def test_replies_that_are_all_cut_off_stop_the_command(project, chat_server, command):
     chat_server.complete = thinking
     code, text = cli(chat_server, *command)
     assert (code, "Raise harness.answer_tokens, which is 16" in text, "To go on" in text) == (
@@ -215,8 +225,7 @@ def test_replicas_that_disagree_are_refused_and_noisy_twins_are_not(
             assert 60 < toolkit.evaluate("uniform", "config.yaml", settings).score < 95
 
 
-def test_check_measures_how_often_an_answer_changes(project, chat_server, monkeypatch):
-    monkeypatch.setattr("harness.runtime.services._retriever", lambda *_: ScriptedModels())
+def test_check_measures_how_often_an_answer_changes(project, chat_server):
     seen, repeats = set(), iter(range(10**6))
 
     def letter_for(text):
@@ -229,7 +238,16 @@ def test_check_measures_how_often_an_answer_changes(project, chat_server, monkey
         CliRunner()
         .invoke(
             main,
-            ["check", "--json", "--config", "config.yaml", "--set", f"executor.base_url={chat_server.url}"],
+            [
+                "check",
+                "--json",
+                "--config",
+                "config.yaml",
+                "--set",
+                f"executor.base_url={chat_server.url}",
+                "--set",
+                RETRIEVER,
+            ],
         )
         .stdout
     )

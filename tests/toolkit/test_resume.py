@@ -132,7 +132,7 @@ def test_what_a_resume_changed_holds_for_the_run_s_later_commands(project):
 
 def test_the_display_s_clock_goes_on_where_it_stopped(project, capsys):
     run_id = stop(1, "config.yaml", SMALL)
-    with closing(Journal(mlflow.get_run(run_id).data.tags["vh.journal"])) as journal:
+    with closing(Journal(mlflow.get_run(run_id).data.tags["vh.journal"]).open()) as journal:
         journal.note("spent", journal.noted("spent") | {"seconds": 36_000})
     evolve(resume=run_id, progress=LiveProgress())
     assert set(re.findall(r"; ([\d.]+ \w+) so far", capsys.readouterr().err)) == {"10.0 h"}

@@ -72,7 +72,7 @@ def check(
 def _estimate(context: EvaluationContext) -> CheckResult:
     executor, limits, search = context.config.executor, context.config.harness, context.config.search
     validation, held_out = context.dataset.side("validation"), context.dataset.side("held-out")
-    is_served = executor.backend == "openai"
+    is_served = executor.traits.is_server
     most = _ENDPOINT_TRIAL if is_served else _LOCAL_TRIAL
     sample = spread(validation, min(executor.concurrency, most))
     before = context.scorer.tally()

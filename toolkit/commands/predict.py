@@ -73,7 +73,7 @@ def predict(
             progress or Progress(),
             models,
             (questions, ()),
-            work.revision,
+            work,
             lenient=True,
         ) as context,
         work.running(),

@@ -9,8 +9,7 @@ from pydantic import TypeAdapter
 
 from analysis.stats.verdicts import PairedGain
 from harness.errors import InputError
-from toolkit.resume.journal import Journal
-from toolkit.tracking.records import state_of
+from toolkit.tracking.journals import has_journal, state_of
 from toolkit.tracking.store import SUMMARY, Tracker
 
 
@@ -46,7 +45,7 @@ def _listed(tracker: Tracker, run: Any) -> ListedSearch:
         info.run_name,
         datetime.fromtimestamp(info.start_time // 1000).astimezone().isoformat(),
         state,
-        state in ("failed", "killed") and Journal.exists(run.data.tags.get("vh.journal")),
+        state in ("failed", "killed") and has_journal(run),
         metrics.get("val_score", metrics.get("best_val_score")),
         metrics.get("held_out_score"),
         metrics.get("mean_frames"),

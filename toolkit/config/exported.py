@@ -7,20 +7,20 @@ from typing import Any
 import yaml
 
 from harness.errors import InputError
-from harness.settings import HarnessSettings
+from harness.plugins import is_plugin
+from harness.settings import ROLES, HarnessSettings
 from toolkit.config.bounded_yaml import load_yaml
 
 FORMAT_VERSION = 1  # a release that renames or redefines one of the keys must still read the old one
 # What belongs to the harness, whichever models it runs on.
 PORTABLE = ("data.open", "search.max_frames", *(f"harness.{key}" for key in HarnessSettings.model_fields))
 KEYS = (
-    *(f"executor.{key}" for key in ("backend", "model", "revision", "dtype", "base_url")),
-    *(f"retriever.{key}" for key in ("backend", "model")),
-    *(f"detector.{key}" for key in ("backend", "model", "short_side")),
+    *(f"{name}.{key}" for name, role in ROLES.items() for key in role.exported),
     "video.decoder",
     *PORTABLE,
 )
 
+_OWN_CODE = "MODULE:NAME"
 _MAX_HEADER_CHARS = 100_000
 # Python reads an encoding from the first two lines, so they hold nothing that anybody else wrote.
 _START = "# A harness exported by vh-toolkit. Scores are in percent.\n#\n"
@@ -32,7 +32,9 @@ _HEADER = re.compile(rf"{_OPENING}((?:#.*\n)*?){_CLOSING}")
 
 def with_header(source: str, facts: Mapping[str, object], settings: Mapping[str, object]) -> str:
     # YAML escapes all but printable ASCII, so no text can end its comment; the indent keeps it from the end.
-    text = yaml.safe_dump({"format": FORMAT_VERSION, **facts, "settings": settings}, sort_keys=False)
+    text = yaml.safe_dump(
+        {"format": FORMAT_VERSION, **facts, "settings": _without_code(settings)}, sort_keys=False
+    )
     return _START + "".join(f"#   {line}\n" for line in text.splitlines()) + _END + source
 
 
@@ -61,4 +63,12 @@ def read_settings(name: str, text: str) -> dict[str, Any] | None:
     for key, value in settings.items():
         if key not in KEYS or not isinstance(value, str | int | float | None):
             raise InputError(f"{name}: an exported file may not set {key!r} so. Remove it, and use --set.")
-    return settings
+    return _without_code(settings)
+
+
+def _without_code(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A file may say that a back end was its author's own, but only the user names code to import."""
+    return {
+        key: _OWN_CODE if key.endswith(".backend") and is_plugin(str(value)) else value
+        for key, value in settings.items()
+    }

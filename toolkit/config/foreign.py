@@ -14,9 +14,10 @@ from typing import Any
 
 from harness.credentials import bare_urls
 from harness.errors import InputError
+from harness.plugins import is_plugin
 from harness.settings import HarnessSettings
 from toolkit.config.exported import PORTABLE
-from toolkit.config.loading import ConfigSource, Overrides, given_keys, load_config
+from toolkit.config.loading import PLUGIN_KEYS, ConfigSource, Overrides, given_keys, load_config
 from toolkit.config.settings import Config
 
 # Spelt out, since URL parsers disagree on the host of an odd address.
@@ -60,12 +61,11 @@ def adopted(name: str, theirs: Mapping[str, object], overrides: Overrides) -> Co
     budgets = {key: attrgetter(key)(Config()) for key in raised if key in _BUDGETS}
     settings = load_config(load_config(base, budgets), overrides)
     needed = {key: value for key, value in raised.items() if key not in budgets} | dict(_new_models(settings))
-    if settings.data.scorer:
-        needed["data.scorer"] = settings.data.scorer
+    needed |= {key: named for key in PLUGIN_KEYS if is_plugin(named := attrgetter(key)(settings) or "")}
     _refuse(name, {key: value for key, value in needed.items() if key not in given})
     _warn_of_lower_limits(name, base, settings, theirs)
     executor = settings.executor
-    if executor.backend != "openai" or "executor.base_url" in given:
+    if not executor.traits.is_server or "executor.base_url" in given:
         return settings
     # Anybody may have written the address: it gets frames only on this machine, and none of the usual keys.
     urls = str(theirs.get("executor.base_url", executor.base_url)).split(",")
@@ -115,18 +115,17 @@ def _size(config: Config, key: str) -> Any:
 
 def _new_models(settings: Config) -> Iterator[tuple[str, object]]:
     """The settings that would load a folder, or download what is neither in a preset nor in the cache."""
-    executor, retriever, detector = settings.executor, settings.retriever, settings.detector
-    is_bundled = (executor.model, executor.revision) == (load_config("quickstart").executor.model, None)
-    if executor.backend == "transformers" and not (
-        is_bundled or _is_cached(executor.model, executor.revision)
-    ):
-        yield "executor.model", executor.model
-        if executor.revision:
-            yield "executor.revision", executor.revision
-    for role, section in (("retriever", retriever), ("detector", detector)):
-        usual = section.model_copy(update={"model": None}).model_name
-        if usual and section.model_name not in (usual, *_CLIP_MODELS) and not _is_cached(section.model_name):
+    quickstart = load_config("quickstart")
+    for role, section in settings.models.items():
+        backend = section.role.backends.get(section.backend)
+        if backend is None or backend.traits.is_server or not backend.traits.has_model:
+            continue
+        revision = getattr(section, "revision", None)
+        bundled = (backend.model, quickstart.models[role].model_name, *_CLIP_MODELS)
+        if (revision or section.model_name not in bundled) and not _is_cached(section.model_name, revision):
             yield f"{role}.model", section.model
+            if revision:
+                yield f"{role}.revision", revision
 
 
 def _is_cached(model: str, revision: str | None = None) -> bool:

@@ -14,12 +14,12 @@ from pydantic_core import ErrorDetails
 from harness.credentials import without_secrets
 from harness.errors import InputError
 from harness.plugins import anchored
-from harness.settings import as_list
+from harness.settings import ROLES, as_list
 from harness.usage import FAMILIES
 from toolkit.config.bounded_yaml import load_yaml
+from toolkit.config.names import is_file_name
 from toolkit.config.settings import Config
 from toolkit.data.settings import DEMO
-from toolkit.evaluation.harnesses import is_file_name
 
 ConfigSource = str | Path | Sequence[str | Path] | Config  # presets and files, later over earlier
 Overrides = Mapping[str, object] | Sequence[str]  # {"search.seed": 1} or ["search.seed=1"]
@@ -29,14 +29,12 @@ PRESETS = Path(__file__).parents[2] / "configs"
 PLUGIN_KEYS = (  # those that may name the user's own code
     "data.scorer",
     "data.format",
-    *(f"{section}.backend" for section in ("executor", "retriever", "detector", "proposer")),
+    *(f"{section}.backend" for section in (*ROLES, "proposer")),
 )
 _LIST_KEYS = ("search.seeds", "proposer.readable")
 _IS_PATH: dict[str, Callable[[str], bool]] = {
     **dict.fromkeys(["data.videos", "cache.dir", "proposer.templates", "proposer.readable[]"], bool),
-    **dict.fromkeys(
-        ["executor.model", "retriever.model", "detector.model"], lambda text: text.startswith(".")
-    ),
+    **{f"{role}.model": lambda text: text.startswith(".") for role in ROLES},
     "data.path": lambda text: text != DEMO,
     "search.seeds[]": is_file_name,
 }
@@ -68,7 +66,7 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     if not config.cache.dir.is_absolute():
         raise InputError("cache.dir: this user has no home folder to hold it. Set HOME, or cache.dir.")
     space = set(config.search.families)
-    if "perceive" in space and space != set(FAMILIES) and config.detector.backend == "none":
+    if "perceive" in space and space != set(FAMILIES) and not config.detector.traits.has_model:
         raise InputError("search.families: perceive needs a detector. Set detector.backend, or leave it out.")
     return _keys_apart(config)
 

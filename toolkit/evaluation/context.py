@@ -8,17 +8,20 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
 
 from analysis.records import Dropped
+from harness.cache import Store
 from harness.errors import InputError
 from harness.runtime import Runtime
 from harness.runtime.services import Models
 from harness.video.clip import Clip
 from stages.records import Proposal
 from toolkit.config.settings import Config
-from toolkit.data.dataset import Dataset, load_dataset, read_questions, suited, video_problems
+from toolkit.data.dataset import Dataset, load_dataset, read_questions, video_problems
+from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
 from toolkit.evaluation.agreement import require_like_replicas
 from toolkit.evaluation.harnesses import find_harness
 from toolkit.evaluation.local_runner import LocalRunner, Runner
+from toolkit.evaluation.paid_work import PaidWork
 from toolkit.evaluation.scoring import Scorer
 from toolkit.progress import Progress
 
@@ -41,12 +44,22 @@ class EvaluationContext:
 
     @property
     def gives_probabilities(self) -> bool:
-        return getattr(self.runtime.services.executor.executor, "gives_probabilities", True)
+        return self.runtime.services.executor.gives_probabilities
 
     @property
     def served_model(self) -> str | None:
         """The name that a server gives its model in its replies."""
-        return getattr(self.runtime.services.executor.executor, "served_model", None)
+        return self.runtime.services.executor.served_model
+
+    def tags(self, kind: str) -> dict[str, str | None]:
+        """Of a search's or an evaluation's run."""
+        return {"vh.kind": kind, "vh.data": self.dataset.fingerprint, "vh.model": self.served_model}
+
+    def keeping_marks(self, store_for: Callable[[Judge], Store]) -> "EvaluationContext":
+        """With the marks of the user's scorer kept in a store, where those that it holds already stand."""
+        for judge in {question.judge for question in self.dataset.questions if question.judge}:
+            judge.keep_in(store_for(judge))
+        return self
 
     def clip(self, question: Question) -> Clip:
         return self.runtime.videos.clip(question.path, question.end_s, question.start_s)
@@ -60,14 +73,13 @@ def open_context(
     progress: Progress,
     models: Models | None,
     rows: tuple[Sequence[Question], Sequence[str]] | None = None,
-    revision: str | None = None,
+    work: PaidWork | None = None,
     *,
     lenient: bool = False,
 ) -> Iterator[EvaluationContext]:
     """Raises InputError, with the problems of the harnesses, the data and an endpoint together.
 
-    `rows` stands in for the config's data: questions, and the problems of rows that gave none. `revision`
-    names an endpoint's weights where the config does not, so that a later process finds their replies.
+    `rows` stands in for the config's data: questions, and the problems of rows that gave none.
     With `lenient`, questions on broken videos are left out, unless that leaves none.
     """
     progress.doing("checking the data and the model")
@@ -81,21 +93,27 @@ def open_context(
             return None
 
     rows = rows or attempt(lambda: read_questions(config))
-    config = suited(config, rows[0]) if rows else config
+    config = _suited(config, rows[0]) if rows else config
     found = [attempt(partial(find_harness, name, config.harness.frames)) for name in harnesses]
-    named = _with_revision(config, revision)
+    work = work or PaidWork()
+    named = _with_revision(config, work.revision)
     cluster = _cluster(named, models)
     with ExitStack() as stack:
         runtime = stack.enter_context(
-            Runtime(named, config.search.max_frames, cluster.stand_ins if cluster else models)
+            Runtime(
+                named,
+                config.search.max_frames,
+                cluster.stand_ins if cluster else models,
+                wrap_replies=work.replies,
+            )
         )
         broken = video_problems(rows[0], runtime.videos) if rows and lenient else {}
         if rows and 0 < len(broken) < len(rows[0]):
             rows = [question for question in rows[0] if question.id not in broken], rows[1]
         dataset = rows and attempt(lambda: load_dataset(*rows, runtime.videos, needed))
         # A local model takes long to load, and bad rows should not wait for it.
-        if not cluster and (not problems or config.executor.backend == "openai"):
-            attempt(lambda: runtime.services.executor.executor.check())
+        if not cluster and (not problems or config.executor.traits.is_server):
+            attempt(runtime.services.executor.check)
         if problems or not dataset:
             raise InputError(*problems)
         runner: Runner = cluster or LocalRunner(runtime, config.executor.concurrency)
@@ -105,14 +123,37 @@ def open_context(
             cluster.start({question.path for question in dataset.questions})
         else:
             require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
-        scorer = Scorer(runner, progress, keep_exchanges=config.search.feedback_level != "blindfolded")
+        scorer = Scorer(
+            work.answers(runner, dataset.questions),
+            _NewAnswers(progress, work),
+            keep_exchanges=config.search.feedback_level != "blindfolded",
+        )
         yield EvaluationContext(
             config, dataset, list(filter(None, found)), runtime, scorer, progress, (), broken
         )
 
 
+class _NewAnswers(Progress):
+    """Passes on the count of answers, unless they are replayed."""
+
+    def __init__(self, progress: Progress, work: PaidWork) -> None:
+        self._progress = progress
+        self._work = work
+
+    def answered(self, done: int, total: int) -> None:
+        if not self._work.is_replaying:
+            self._progress.answered(done, total)
+
+
+def _suited(config: Config, questions: Sequence[Question]) -> Config:
+    """With what depends on the kinds of question filled in, so that it is tracked and exported."""
+    kinds = {question.kind for question in questions}
+    data = config.data.model_copy(update={"open": "open" in kinds})
+    return config.model_copy(update={"harness": config.harness.for_kinds(kinds), "data": data})
+
+
 def _with_revision(config: Config, revision: str | None) -> Config:
-    if config.executor.backend != "openai" or config.executor.revision:
+    if not config.executor.traits.is_server or config.executor.revision:
         return config
     return config.model_copy(update={"executor": config.executor.model_copy(update={"revision": revision})})
 

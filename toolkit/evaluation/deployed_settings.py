@@ -8,9 +8,10 @@ from harness.settings import CacheSettings
 from toolkit.config.exported import KEYS, read_settings
 from toolkit.config.foreign import adopted, with_own_config
 from toolkit.config.loading import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.config.names import RUN_ID, is_file_name
 from toolkit.config.settings import Config
 from toolkit.data.settings import DataSettings
-from toolkit.evaluation.harnesses import RUN_ID, is_file_name, read_file
+from toolkit.evaluation.harnesses import read_file
 
 if TYPE_CHECKING:
     from toolkit.tracking.store import Tracker

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tokenize
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,18 +10,13 @@ from harness.errors import InputError
 from harness.seeds import SEEDS, seed_source
 from stages.records import Proposal
 from toolkit.config.exported import split_header
+from toolkit.config.names import RUN_ID as RUN_ID
+from toolkit.config.names import SHORT_RUN_ID, is_file_name
 
 if TYPE_CHECKING:
     from toolkit.tracking.store import Tracker
 
-SHORT_RUN_ID = re.compile(r"latest|[0-9a-f]{4,31}")
-RUN_ID = re.compile(rf"[0-9a-f]{{32}}|{SHORT_RUN_ID.pattern}")
-
 logger = logging.getLogger(__name__)
-
-
-def is_file_name(harness: str) -> bool:
-    return harness not in SEEDS and not RUN_ID.fullmatch(harness)
 
 
 def find_harness(harness: str, frames: int) -> Proposal:

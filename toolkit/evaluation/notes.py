@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from stages.engine.loop import Search
+from toolkit.data.formats import data_format
 from toolkit.data.results import Results
 from toolkit.evaluation.context import EvaluationContext
 
-_WITH_SUBTITLES = {"longvideobench": "LongVideoBench", "videomme": "Video-MME"}
 _SUBTITLE_FILES = (".srt", ".vtt", ".ass")
 _VIDEOS_LOOKED_AT = 50
 
@@ -15,8 +14,8 @@ _VIDEOS_LOOKED_AT = 50
 def setup_notes(context: EvaluationContext) -> Iterator[str]:
     """What the data has and no harness gets, and what the executor does not give."""
     paths = list(dict.fromkeys(question.path for question in context.dataset.questions))[:_VIDEOS_LOOKED_AT]
-    if title := _WITH_SUBTITLES.get(context.config.data.format):
-        yield f"{title} has subtitles, and no harness reads them. Compare with scores without subtitles."
+    if (data := data_format(context.config.data.format)).has_subtitles:
+        yield f"{data.title} has subtitles, and no harness reads them. Compare with scores without subtitles."
     elif any(path.with_suffix(suffix).is_file() for path in paths for suffix in _SUBTITLE_FILES):
         yield "Some videos have subtitles beside them, and no harness reads them. Only frames are used."
     if "choice" in context.dataset.kinds and not context.gives_probabilities:
@@ -37,12 +36,3 @@ def budget_notes(all_results: Mapping[str, Results]) -> Iterator[str]:
         name, mean = next(iter(means.items()))
         others = f" It did so to {len(means) - 1} of the other harnesses too." if len(means) > 1 else ""
         yield f"{setting} {effect} {mean:.2g} of the calls of {name} on an average question.{others}"
-
-
-def cap_notes(search: Search, run_id: str) -> Iterator[str]:
-    evolved, planned = len(search.evolved), search.settings.candidates
-    if cap := search.ended_by:
-        yield (
-            f"search.{cap} ended the search after {evolved} of {planned} candidates. To go on: "
-            f"vh-toolkit evolve --resume {run_id} --set search.{cap}=MORE"
-        )

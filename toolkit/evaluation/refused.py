@@ -16,7 +16,6 @@ from harness.seeds import seed_source
 from toolkit.data.questions import Question, Split
 from toolkit.data.results import Answer, Results
 from toolkit.evaluation.context import EvaluationContext
-from toolkit.terminal.text import plain
 from toolkit.tracking.dropped import log_dropped, tracked_dropped
 from toolkit.tracking.store import Tracker
 
@@ -32,7 +31,7 @@ def drop_refused(
         context.progress.doing(f"finding which {split} questions can be asked")
         log_dropped(tracker, run_id, split, dropped := _refused(context, context.dataset.side(split)))
     if dropped:
-        logger.warning("%s", plain(dropped_text(dropped)))
+        logger.warning("%s", dropped_text(dropped))
     dataset = replace(context.dataset, questions=_without(dropped, context.dataset.questions))
     return replace(context, dataset=dataset, dropped=(*context.dropped, *dropped))
 

@@ -8,25 +8,24 @@ from pathlib import Path
 from analysis.findings.words import unreadable
 from analysis.records import Dropped
 from analysis.stats.verdicts import score_interval
-from harness.cache import Store
 from harness.errors import InputError, ToolkitError
 from harness.runtime.services import Models
 from stages.records import Proposal
 from toolkit.config.loading import ConfigSource, Overrides, fallback_config, load_config
+from toolkit.config.names import RUN_ID, is_file_name
 from toolkit.config.settings import Config
 from toolkit.data.majority import majority
 from toolkit.data.questions import Split
 from toolkit.data.results import Answer, CategoryScore, Results
 from toolkit.evaluation.context import EvaluationContext, open_context
 from toolkit.evaluation.deployed_settings import run_settings, settings_for
-from toolkit.evaluation.harnesses import RUN_ID, is_file_name
 from toolkit.evaluation.notes import budget_notes, setup_notes
 from toolkit.evaluation.readable import CutOffWatch, require_answers
 from toolkit.evaluation.refused import score_without_refused
 from toolkit.evaluation.unfinished import Unfinished
 from toolkit.progress import Progress
 from toolkit.tracking.dropped import log_dropped
-from toolkit.tracking.records import log_held_out, log_questions, log_validation, start_top_run
+from toolkit.tracking.records import log_config, log_held_out, log_questions, log_validation
 from toolkit.tracking.store import SOURCE, Tracker
 
 _SIDES: dict[str, tuple[Split, ...]] = {
@@ -78,12 +77,10 @@ def open_evaluation(
     if split not in _SIDES:
         raise InputError(f"split is {split!r}. Choose from {', '.join(_SIDES)}.")
     needed = () if split == "all" else _SIDES[split]
-    with open_context(config, needed, harnesses, progress, models, revision=work.revision) as context:
-        tracker = Tracker(create=True)
-        for judge in {question.judge for question in context.dataset.questions if question.judge}:
-            judge.keep_in(_Marks(context.runtime.services.executor.store, work.revision + judge.fingerprint))
+    with open_context(config, needed, harnesses, progress, models, work=work) as context:
+        tracker, replies = Tracker(create=True), context.runtime.services.executor.store
         with work.running():
-            yield context, tracker
+            yield context.keeping_marks(lambda judge: work.marks(replies, judge.fingerprint)), tracker
 
 
 def evaluate_harness(
@@ -102,7 +99,8 @@ def evaluate_harness(
             on_answer(answer)
         watch.see(answer)
 
-    run_id = start_top_run(tracker, f"evaluate {name}", "evaluation", context)
+    run_id = tracker.start(f"evaluate {name}", context.tags("evaluation"))
+    log_config(tracker, run_id, context.config.model_dump(mode="json"))
     with tracker.running(run_id):
         tracker.log_text(run_id, SOURCE, source)
         log_questions(tracker, run_id, context.dataset)
@@ -152,14 +150,3 @@ def _track(tracker: Tracker, run_id: str, results: Results, split: str, floor: f
 
 def _on(split: Split, results: Results) -> list[Answer]:
     return [answer for answer in results.answers if answer.question.split == split]
-
-
-class _Marks(Store):
-    """The user's scorer may be a model too, so its marks last as long as the replies do."""
-
-    def __init__(self, replies: Store, prefix: str) -> None:
-        self._replies = replies
-        self._prefix = prefix
-
-    def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
-        return self._replies.get(self._prefix + key, compute)

@@ -7,15 +7,16 @@ and keeps it until it has finished.
 import hashlib
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from harness.cache import content_key
+from harness.cache import Store, content_key
 from harness.errors import DeadEndError
 from toolkit.config.settings import Config
+from toolkit.evaluation.paid_work import PaidWork
 from toolkit.outputs import replace_file
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ class _Record(BaseModel):
     rows: int = 0
 
 
-class Unfinished:
+class Unfinished(PaidWork):
     """`command` names the work: the same parts find the same record in `cache.dir`."""
 
     def __init__(self, config: Config, *command: object) -> None:
@@ -38,10 +39,11 @@ class Unfinished:
             self._record, self._goes_on = _Record.model_validate_json(self._path.read_bytes()), True
         except (OSError, ValidationError):
             self._record, self._goes_on = _Record(), False
+        self.revision = self._record.revision
 
-    @property
-    def revision(self) -> str:
-        return self._record.revision
+    def marks(self, replies: Store, scorer_version: str) -> Store:
+        """The user's scorer may be a model too, so its marks last as long as the replies do."""
+        return _Prefixed(replies, self._record.revision + scorer_version)
 
     def rows_in(self, output: Path) -> int:
         """How many rows a stopped run wrote there; 0 if the file is another, or has been edited since."""
@@ -81,3 +83,12 @@ class Unfinished:
     def _save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(self._path, self._record.model_dump_json().encode())
+
+
+class _Prefixed(Store):
+    def __init__(self, store: Store, prefix: str) -> None:
+        self._store = store
+        self._prefix = prefix
+
+    def get(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        return self._store.get(self._prefix + key, compute)

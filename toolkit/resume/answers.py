@@ -15,21 +15,32 @@ from harness.models.executor import Request
 from harness.runtime import Outcome
 from harness.sandbox.host import HarnessError
 from harness.usage import Usage
-from toolkit.evaluation.context import EvaluationContext
+from toolkit.data.questions import Question
 from toolkit.evaluation.local_runner import Done, Job, Runner
+from toolkit.evaluation.paid_work import PaidWork
 from toolkit.resume.journal import Journal
 from toolkit.resume.manifest import refuse
 
 _OUTCOME = TypeAdapter(Outcome)
 
 
-def keep_answers(context: EvaluationContext, journal: Journal, *, mended_scorer: bool) -> None:
-    videos = {question.path: question.video for question in context.dataset.questions}
-    context.scorer.runner = _KeptAnswers(context.scorer.runner, journal, videos)
-    executor = context.runtime.services.executor
-    executor.store = _KeptReplies(executor.store, journal)
-    for judge in {question.judge for question in context.dataset.questions if question.judge}:
-        judge.keep_in(_KeptMarks(journal, judge.fingerprint if mended_scorer else ""))
+class JournalWork(PaidWork):
+    def __init__(self, journal: Journal, revision: str) -> None:
+        self.revision = revision
+        self._journal = journal
+
+    @property
+    def is_replaying(self) -> bool:
+        return self._journal.replaying or self._journal.inheriting
+
+    def replies(self, cache: Store) -> Store:
+        return _KeptReplies(cache, self._journal)
+
+    def answers(self, runner: Runner, questions: Sequence[Question]) -> Runner:
+        return _KeptAnswers(runner, self._journal, {one.path: one.video for one in questions})
+
+    def marks(self, scorer_version: str) -> Store:
+        return _KeptMarks(self._journal, scorer_version)
 
 
 class _KeptAnswers:

@@ -3,26 +3,21 @@
 It is no cache: nothing in it is evicted. It is deleted when the search has finished, unless a cap ended that.
 """
 
-import fcntl
 import json
-import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from filelock import FileLock, Timeout
 
 from harness.errors import InfrastructureError, InputError
+from toolkit.tracking.journals import DATABASE, JOURNALS, LOCK
 
 T = TypeVar("T")
 
-JOURNALS = Path("mlruns", "journals")  # it moves with the project, and agents cannot read it
-
-_DATABASE, _LOCK = "journal.db", "lock"
 _LOCK_WAIT_S = 2  # `runs` holds the lock for a moment
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;  -- so that the log needs no shared memory, which network drives lack
@@ -39,50 +34,36 @@ class DivergedError(InputError):
 
 
 class PlanChangedError(DivergedError):
-    """A resumed search takes another step than it took before."""
+    """A resumed search cannot go the way that it went. The text says why, as a phrase after its id."""
 
 
 class Journal:
     """Values by key, for any thread; and the search's steps in their order, for the thread that runs it."""
 
     def __init__(self, name: str) -> None:
-        """Raises InputError if another process has it open."""
+        """Nothing is read or written before `open`."""
         self.name = name
-        self.spent: Callable[[], Mapping[str, float]] | None = None  # noted with every write
         self._folder = JOURNALS.absolute() / name
         self._lock = threading.Lock()
+        self._resources = ExitStack()
+        self._running_notes: dict[str, Callable[[], object]] = {}
         self._unsettled: dict[str, bytes] = {}
         self._is_durable: bool | None = None
-        self._walked = 0  # steps
+        self._walked = self._n_steps = 0
+
+    def open(self) -> Self:
+        """Raises InputError if another process has it open."""
         with ExitStack() as stack, self._faults():
             try:
-                stack.enter_context(FileLock(self._folder / _LOCK, timeout=_LOCK_WAIT_S))
+                stack.enter_context(FileLock(self._folder / LOCK, timeout=_LOCK_WAIT_S))
             except Timeout:
                 raise InputError("That search is still running. Wait for it, or stop it first.") from None
-            self._database = sqlite3.connect(self._folder / _DATABASE, check_same_thread=False)
+            self._database = sqlite3.connect(self._folder / DATABASE, check_same_thread=False)
             stack.callback(self._database.close)
             self._database.executescript(_SCHEMA)
             (self._n_steps,) = self._database.execute("SELECT count(*) FROM steps").fetchone()
             self._resources = stack.pop_all()
-
-    @staticmethod
-    def exists(name: str | None) -> bool:
-        return name is not None and name.isalnum() and (JOURNALS / name / _DATABASE).is_file()
-
-    @staticmethod
-    def is_open(name: str) -> bool:
-        """The system frees the lock of a process that was killed. It needs no right to write."""
-        try:
-            with os.fdopen(os.open(JOURNALS / name / _LOCK, os.O_RDONLY | os.O_NONBLOCK), "rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
-
-    @staticmethod
-    def delete(name: str) -> None:
-        if Journal.exists(name):
-            shutil.rmtree(JOURNALS / name, ignore_errors=True)
+        return self
 
     @property
     def replaying(self) -> bool:
@@ -96,14 +77,14 @@ class Journal:
             self._row("SELECT 1 FROM inherited WHERE number >= ?", self._walked)
         )
 
-    def hand_on(self, heir: "Journal") -> None:
+    def copy_to(self, other: "Journal") -> None:
         """Fill a new search's journal with these values, and these steps for as long as it goes the same way.
 
         The steps from the champion on are left out, since they write the record.
         """
         with self._lock, self._faults():
-            self._database.backup(heir._database)
-        with heir._writing(durably=True) as database:
+            self._database.backup(other._database)
+        with other._writing(durably=True) as database:
             database.execute("REPLACE INTO inherited SELECT * FROM steps")
             database.execute("DELETE FROM steps")
             database.execute(
@@ -114,6 +95,9 @@ class Journal:
     def note(self, name: str, content: object) -> None:
         with self._writing(durably=True) as database:
             database.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(content)))
+
+    def note_with_each_write(self, name: str, content: Callable[[], object]) -> None:
+        self._running_notes[name] = content
 
     def noted(self, name: str) -> Any:
         """None if it never was."""
@@ -139,14 +123,17 @@ class Journal:
         if not self.replaying:
             step = self._row("SELECT label, result FROM inherited WHERE number = ?", self._walked + 1)
             if step and step[0] != label:
-                self._disinherit()
-            self._write_step(
-                self._walked + 1, label, result := step[1] if step and step[0] == label else None
-            )
+                with self._writing() as database:
+                    database.execute("DELETE FROM inherited")
+            result = step[1] if step and step[0] == label else None
+            self._write_step(self._walked + 1, label, result)
             return cast(str | None, result)
         recorded, result = self._row("SELECT label, result FROM steps WHERE number = ?", self._walked + 1)
         if recorded != label:
-            raise PlanChangedError(f"its record has `{recorded}` where it now has `{label}`")
+            raise PlanChangedError(
+                "which this release or your own code takes another way "
+                f"(its record has `{recorded}` where it now has `{label}`)"
+            )
         self._walked += 1
         return cast(str | None, result)
 
@@ -173,18 +160,15 @@ class Journal:
 
     def close(self) -> None:
         """Later writes fail, so that what breaks as the search is torn down is never taken for an answer."""
-        with suppress(InfrastructureError), self._writing():
-            pass  # which notes the last of what was spent
+        if self._running_notes:
+            with suppress(InfrastructureError), self._writing():
+                pass  # which notes them a last time
         with self._lock:
             self._resources.close()
 
     def discard(self) -> None:
         self.close()
-        Journal.delete(self.name)
-
-    def _disinherit(self) -> None:
-        with self._writing() as database:
-            database.execute("DELETE FROM inherited")
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _write_step(self, number: int, label: str, result: str | None) -> None:
         with self._writing(durably=True) as database:
@@ -206,8 +190,8 @@ class Journal:
                 database.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
                 self._is_durable = durably
             yield database
-            if self.spent:
-                database.execute("REPLACE INTO notes VALUES ('spent', ?)", (json.dumps(self.spent()),))
+            for name, content in self._running_notes.items():
+                database.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(content())))
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

@@ -11,9 +11,11 @@ from pydantic import BaseModel
 from harness.cache import content_key
 from harness.credentials import HIDDEN
 from harness.errors import InputError
+from harness.models.weights import sampled_digest
+from harness.plugins import is_plugin
 from harness.runtime.services import Models
+from harness.settings import ROLES
 from harness.video.clip import VideoLibrary
-from harness.video.file import stamp_of
 from stages.records import Proposal
 from toolkit.config.loading import ConfigSource, Overrides, load_config
 from toolkit.config.settings import Config
@@ -33,7 +35,6 @@ _FREE = {
 }
 _FREE_SECTIONS = ("cache", "cluster")
 _CAPS = ("total_frames", "proposer_tokens", "hours", "candidates")  # which may be raised
-_ROLES = ("executor", "retriever", "detector")
 _ROW = attrgetter(
     "video", "text", "options", "answer", "spans", "end_s", "split", "category", "group", "facets"
 )
@@ -42,7 +43,7 @@ _NAMED = 3  # of the questions or videos that differ
 _FIX = "Put that back to resume it, or leave out --resume to start a new search."
 
 
-class Place(BaseModel):
+class SavedConfig(BaseModel):
     """A search's settings, and the working folder in which their paths were right."""
 
     folder: Path
@@ -82,7 +83,7 @@ def raised_caps(before: Config, now: Config) -> list[str]:
     ]
 
 
-class Data(BaseModel):
+class DataDigests(BaseModel):
     """Digests, from which a difference can be named."""
 
     fingerprint: str
@@ -100,12 +101,16 @@ class Data(BaseModel):
             reader=_READER,
         )
 
-    def is_read_anew(self, now: "Data") -> bool:
+    def is_read_anew(self, now: "DataDigests") -> bool:
         """Whether only the rows' contents differ, as this release can be the cause of."""
         is_same_table = list(self.questions) == list(now.questions) and self.videos == now.videos
         return self.reader < now.reader and is_same_table and self.questions != now.questions
 
-    def differences(self, now: "Data", *, any_scorer: bool = False) -> list[str]:
+    def has_other_scorer(self, now: "DataDigests") -> bool:
+        """Given that `differences` finds nothing else."""
+        return self.fingerprint != now.fingerprint and not self.is_read_anew(now)
+
+    def differences(self, now: "DataDigests", *, any_scorer: bool = False) -> list[str]:
         if self.is_read_anew(now):
             return []
         kinds = {
@@ -125,41 +130,59 @@ class Data(BaseModel):
 class Manifest(BaseModel):
     """As it was when the search began."""
 
-    place: Place
-    data: Data
+    place: SavedConfig
+    data: DataDigests
     models: dict[str, str]
     seeds: list[Proposal]  # those that the user named
 
+    @classmethod
+    def of(cls, context: EvaluationContext, given: Models | None, own_proposer: bool) -> Self:
+        return cls(
+            place=SavedConfig.of(context.config),
+            data=DataDigests.of(context.dataset, context.runtime.videos),
+            models=_models(context, given, own_proposer),
+            seeds=context.harnesses,
+        )
 
-def models_of(context: EvaluationContext, given: Models | None, proposer: object) -> dict[str, str]:
+    def require_same(self, now: "Manifest") -> None:
+        """An edited scorer passes here, since its marks are compared instead."""
+        has_scorer = all(one.place.settings["data"]["scorer"] for one in (self, now))
+        models = [
+            f"{what} was {self.models[what]}, and is now {now.models[what]}."
+            for what in _changed(self.models, now.models)
+        ]
+        refuse([*self.data.differences(now.data, any_scorer=has_scorer), *models])
+
+
+def _models(context: EvaluationContext, given: Models | None, own_proposer: bool) -> dict[str, str]:
     """What is known of the models beyond their settings."""
-    config = context.config
-    known = {"The proposer": "your own object" if proposer else "the one in the config"}
-    for role in _ROLES:
-        own, name = getattr(given, role, None), getattr(config, role).model
+    known = {"The proposer": "your own object" if own_proposer else "the one in the config"}
+    for role in ROLES:
+        own = getattr(given, role, None)
         known[f"The {role}"] = "your own object" if own else "the one in the config"
-        is_served = role == "executor" and config.executor.backend == "openai"
         if own:
             known[f"The identity of the {role}"] = str(getattr(own, "identity", None))
-        elif is_served:
-            if context.served_model:
-                known["The model that the server names"] = context.served_model
-        elif config.cluster.address:
-            continue
-        elif name and (path := Path(name).expanduser()).exists():
-            known[f"The digest of the {role}'s files"] = _sampled(path)
-        elif role == "executor":
-            identity = context.runtime.services.executor.executor.identity
-            known["The digest of the executor's commit and precision"] = identity[:16]
-        elif weights := getattr(getattr(context.runtime.services, role), "weights_identity", None):
-            known[f"The digest of the {role}'s commit"] = weights[:16]
-    if folder := config.proposer.templates:
-        known["The digest of proposer.templates"] = _sampled(folder)
+        else:
+            known |= _weights(context, role)
+    if folder := context.config.proposer.templates:
+        known["The digest of proposer.templates"] = sampled_digest(folder)
     return known
 
 
-def changed_models(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    return [f"{what} was {before[what]}, and is now {now[what]}." for what in _changed(before, now)]
+def _weights(context: EvaluationContext, role: str) -> dict[str, str]:
+    section, services = context.config.models[role], context.runtime.services
+    if section.traits.is_server:
+        return {"The model that the server names": name} if (name := context.served_model) else {}
+    if context.config.cluster.address:
+        return {}
+    if is_plugin(section.backend):
+        return {f"The digest of the {role}'s code and files": str(services.weights_identity(role))[:16]}
+    if section.model and (path := Path(section.model).expanduser()).exists():
+        return {f"The digest of the {role}'s files": sampled_digest(path)}
+    if role == "executor":
+        return {"The digest of the executor's commit and precision": services.executor.identity[:16]}
+    commit = services.weights_identity(role)
+    return {f"The digest of the {role}'s commit": commit[:16]} if commit else {}
 
 
 def refuse(differences: Sequence[str]) -> None:
@@ -186,10 +209,3 @@ def _changed(before: Mapping[str, object], now: Mapping[str, object]) -> list[st
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return ", ".join(map(repr, names[:_NAMED])) + more
-
-
-def _sampled(path: Path) -> str:
-    """Each file's name, size and samples of its bytes, which a move or a copy leaves as they are."""
-    files = sorted(filter(Path.is_file, path.iterdir() if path.is_dir() else [path]))
-    stamps = {file.name: stamp_of(file) for file in files}
-    return content_key([(name, size, sample) for name, (size, *_, sample) in stamps.items()])[:16]

@@ -18,6 +18,14 @@ from toolkit.tracking.records import log_answers
 from toolkit.tracking.store import AUDIT, COMPLETED
 
 
+def audit(run: SearchRun, search: Search, finalists: Finalists) -> None:
+    if search.settings.audit:
+        with run.phase("audit"):
+            Audit(run).score_sample(search, finalists)
+        with run.phase("blind control"):
+            Audit(run).score_controls(finalists)
+
+
 class Audit:
     """A crash here costs one answer, as on held-out: nothing is selected any more."""
 

@@ -8,25 +8,36 @@ from pydantic import TypeAdapter, ValidationError
 from harness.cache import Caches
 from harness.errors import InputError, ToolkitError
 from harness.video.clip import VideoLibrary
+from toolkit.config.loading import ConfigSource, Overrides
 from toolkit.config.settings import Config
 from toolkit.data.dataset import load_dataset, read_questions
-from toolkit.resume.journal import Journal
-from toolkit.resume.manifest import Data, Manifest, refuse
+from toolkit.resume.manifest import DataDigests, Manifest, raised_caps, refuse, resumed_config
 from toolkit.search.ending import EvolveResult
+from toolkit.tracking.journals import JOURNAL, delete_journal
 from toolkit.tracking.reading import Reader
-from toolkit.tracking.records import CAPPED_BY
-from toolkit.tracking.store import BASIS, SUMMARY, Tracker
+from toolkit.tracking.records import CAPPED_BY, tracked_config
+from toolkit.tracking.store import MANIFEST, SUMMARY, Tracker
 
 
-def finished_result(tracker: Tracker, search: Any, config: Config) -> EvolveResult:
-    """Raises InputError if the data, where it can still be read, is not its own."""
+def finished_result(
+    tracker: Tracker, search: Any, source: ConfigSource | None, overrides: Overrides
+) -> EvolveResult | None:
+    """None if it has not finished, or is given a higher cap.
+
+    Raises InputError if the settings, or the data where it can still be read, are not its own.
+    """
+    if search.info.status != "FINISHED":
+        return None
     run_id, tags = search.info.run_id, search.data.tags
-    # Reading another user's data would run their scorer.
-    if (name := tags.get("vh.journal")) and not tracker.other_author(run_id):
+    own = tracked_config(tracker, run_id)
+    if raised_caps(own, config := resumed_config(own, source, overrides)):
+        return None
+    # Reading another user's data would run their code.
+    if JOURNAL in tags and not tracker.other_author(run_id):
         if CAPPED_BY not in tags:
-            Journal.delete(name)  # if it was killed at the last moment
+            delete_journal(search)  # if it was killed at the last moment
         if data := _data(config):
-            refuse(Manifest.model_validate(tracker.read_json(run_id, BASIS)).data.differences(data))
+            refuse(Manifest.model_validate(tracker.read_json(run_id, MANIFEST)).data.differences(data))
     summary = tracker.read_json(run_id, SUMMARY)
     try:
         return TypeAdapter(EvolveResult).validate_python(_completed(tracker, run_id, summary))
@@ -48,10 +59,10 @@ def _completed(tracker: Tracker, run_id: str, summary: dict[str, Any]) -> dict[s
     return {"dropped": [], **summary, **sizes, **floors}
 
 
-def _data(config: Config) -> Data | None:
+def _data(config: Config) -> DataDigests | None:
     try:
         with closing(Caches(config.cache)) as caches:
             library = VideoLibrary(caches.frames, config.video.decoder)
-            return Data.of(load_dataset(*read_questions(config), library, ()), library)
+            return DataDigests.of(load_dataset(*read_questions(config), library, ()), library)
     except ToolkitError:
         return None

@@ -9,6 +9,7 @@ from harness.runtime.services import Models
 from stages.proposers.factory import check_proposer
 from toolkit.config.settings import Config
 from toolkit.evaluation.context import EvaluationContext, open_context
+from toolkit.evaluation.paid_work import PaidWork
 from toolkit.progress import Progress
 from toolkit.tracking.store import Tracker
 
@@ -21,12 +22,12 @@ def open_search_context(
     seeds: Sequence[str],
     progress: Progress,
     models: Models | None,
+    work: PaidWork | None = None,
     *,
     own_proposer: bool = False,
-    revision: str | None = None,
 ) -> Iterator[EvaluationContext]:
-    """A workbench whose seeds, proposer, retriever and detector are in order too, or InputError."""
-    with open_context(config, ("validation", "held-out"), seeds, progress, models, None, revision) as context:
+    """A context whose seeds, proposer, retriever and detector are in order too, or InputError."""
+    with open_context(config, ("validation", "held-out"), seeds, progress, models, None, work) as context:
         problems = [
             f"search.seeds: {seed.name}, {problem}."
             for seed in context.harnesses
@@ -36,8 +37,9 @@ def open_search_context(
             raise InputError(*problems)
         if not own_proposer:
             _check_proposer(context)
-        context.runtime.services.retriever.check()
-        context.runtime.services.detector.check()
+        for role, model in context.runtime.services.models.items():
+            if role != "executor":  # which every command checks
+                model.check()
         yield context
 
 

@@ -1,6 +1,9 @@
 """The progress display, on stderr: a line for each candidate and, in a terminal, a live status below."""
 
+import logging
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +20,18 @@ if TYPE_CHECKING:
     from stages.protocols import Status
     from stages.records import Candidate
 
+_LOGGERS = [logging.getLogger(name) for name in ("toolkit", "stages", "harness")]
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # the terminal is gone
+            self._show(record.getMessage())
+
 
 class LiveProgress(Progress):
     def __init__(self) -> None:
@@ -28,13 +43,18 @@ class LiveProgress(Progress):
         self._asked: list[int] = []  # by each evolved candidate; stopped ones need fewer than expected
         self._cold = True  # the seeds pay for the frames and captions that later candidates find cached
         self._live = Live(console=self._console, transient=True, get_renderable=self._render)
+        self._warnings = _Warnings(self._line)  # they can hold a user's or a server's text too
 
     def __enter__(self) -> Self:
+        for logger in _LOGGERS:
+            logger.addHandler(self._warnings)
         if self._console.is_terminal:
             self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        for logger in _LOGGERS:
+            logger.removeHandler(self._warnings)
         self._live.stop()
 
     def doing(self, activity: str) -> None:

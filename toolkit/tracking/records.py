@@ -3,19 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from toolkit.config.settings import Config
 from toolkit.data.dataset import Dataset
 from toolkit.data.results import Results
-from toolkit.evaluation.context import EvaluationContext
-from toolkit.resume.journal import Journal
+from toolkit.tracking.journals import state_of as state_of
 from toolkit.tracking.moved import FIRST_FOLDER, rebased
 from toolkit.tracking.store import (
     CHANGED,
-    FORMAT_VERSION,
     HELD_OUT,
     QUESTIONS,
     TRACES,
@@ -26,30 +23,6 @@ from toolkit.tracking.store import (
 
 CAPPED_BY, CONTINUES, REVISION = "vh.capped_by", "vh.continues", "vh.revision"  # tags of a search
 MODEL = "vh.model"
-
-
-def start_top_run(tracker: Tracker, name: str, kind: str, context: EvaluationContext) -> str:
-    """A run that stands alone, with all that is needed to repeat it."""
-    run_id = tracker.start(name, top_tags(kind, context))
-    log_config(tracker, run_id, context.config.model_dump(mode="json"))
-    return run_id
-
-
-def top_tags(kind: str, context: EvaluationContext) -> dict[str, str | None]:
-    return {
-        "vh.kind": kind,
-        "vh.format": str(FORMAT_VERSION),
-        "vh.data": context.dataset.fingerprint,
-        MODEL: context.served_model,
-    }
-
-
-def state_of(search: Any) -> str:
-    """MLflow's, in lower case. There a search that was killed outright stays running for ever."""
-    name, state = search.data.tags.get("vh.journal"), str(search.info.status).lower()
-    if state == "finished" or not Journal.exists(name):
-        return state
-    return "running" if Journal.is_open(name) else state.replace("running", "killed")
 
 
 def log_config(tracker: Tracker, run_id: str, tree: Mapping[str, Mapping[str, object]]) -> None:

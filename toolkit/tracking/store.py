@@ -18,14 +18,14 @@ from pydantic_core import from_json, to_jsonable_python
 
 from harness.credentials import without_own_keys, without_secrets
 from harness.errors import InfrastructureError, InputError
-from toolkit.evaluation.harnesses import SHORT_RUN_ID
+from toolkit.config.names import SHORT_RUN_ID
 from toolkit.tracking.databases import sqlite_file
 from toolkit.tracking.opening import artifact_fault, open_store, require_room, unopened
 
 FORMAT_VERSION = 2  # of the runs, tags and artifacts that docs/tracking.md describes
 SOURCE, TRACES, HELD_OUT = "candidate.py", "traces.json", "held_out.json"
 COMPLETED, AUDIT = "completed.json", "audit.json"
-QUESTIONS, SUMMARY, BASIS, CHANGED = "questions.json", "summary.json", "basis.json", "changed.json"
+QUESTIONS, SUMMARY, MANIFEST, CHANGED = "questions.json", "summary.json", "basis.json", "changed.json"
 
 _EXPERIMENT = "vh-toolkit"
 _TABLES = "mlflow.loggedArtifacts"
@@ -63,7 +63,7 @@ class Tracker:
         return [path.absolute() for path in (sqlite_file(mlflow.get_tracking_uri()), Path("mlruns")) if path]
 
     def start(self, name: str, tags: Mapping[str, str | None], parent: str | None = None) -> str:
-        tags = {**tags, "mlflow.parentRunId": parent, _USER: None if parent else _user()}
+        tags = {**tags, **({"mlflow.parentRunId": parent} if parent else _own_tags())}
         run = self._client.create_run(self._experiment_id, run_name=name, tags=_texts(tags))
         return str(run.info.run_id)
 
@@ -279,6 +279,10 @@ class Tracker:
 def storable(text: str) -> str:
     """A server may repeat a key, or send half a surrogate pair in JSON, which UTF-8 cannot hold."""
     return without_own_keys(text).encode(errors="replace").decode()
+
+
+def _own_tags() -> dict[str, str]:
+    return {"vh.format": str(FORMAT_VERSION), _USER: _user()}
 
 
 def _user() -> str:
