@@ -1,6 +1,9 @@
-"""What the search is handed: an evaluator, a ledger and a proposer."""
+"""What the search is handed: an evaluator, a ledger and a proposer.
 
-from collections.abc import Sequence
+All that a proposer of your own needs can be imported from here.
+"""
+
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,25 +13,41 @@ from stages.axes import Axis, Charter
 from stages.records import Candidate, Evaluation, Proposal, Stage
 from stages.slots import Slot
 
+__all__ = [
+    "Axis",
+    "Brief",
+    "Candidate",
+    "Charter",
+    "Edit",
+    "Evaluation",
+    "EvaluationRequest",
+    "Evaluator",
+    "Ledger",
+    "Nomination",
+    "Proposal",
+    "Proposer",
+    "Slot",
+    "Status",
+]
+
 
 @dataclass(frozen=True)
-class Batch:
+class EvaluationRequest:
     source: str
     question_ids: Sequence[str]
 
 
 class Evaluator(Protocol):
-    """Where questions share videos it also has `videos`, a label for each of `question_ids`.
-
-    Without that, early stopping takes the questions as independent.
-    """
-
     @property
     def question_ids(self) -> Sequence[str]:
         """Opaque ids of the validation questions. There is no way to name a held-out one."""
 
-    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
-        """A batch may hold any part of the questions. Calls never overlap, but may come from any thread."""
+    @property
+    def videos(self) -> Sequence[Hashable]:
+        """A label for each of `question_ids`. Questions with the same label are not taken as independent."""
+
+    def evaluate(self, requests: Sequence[EvaluationRequest]) -> list[Evaluation]:
+        """An evaluation for each request, which may name any part of the questions."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +88,7 @@ class Brief:
     charter: Charter | None = None
     suggested: Sequence[str] = ()  # parents that BRSI's parent rule recommends
     crossed: bool = False  # whether the best proposals will be merged with one another, line by line
-    price_pp: float = 0  # what a doubling of frames costs a candidate when parents are chosen
+    price_pp: float = 0  # the points that a doubling of cost must earn when parents are chosen
 
     def parent_of(self, proposal: Proposal) -> Candidate:
         return next(other for other in [self.reference, *self.archive] if other.name == proposal.parent)
@@ -95,10 +114,17 @@ class Edit:
 
 
 class Proposer(Protocol):
-    def propose(self, brief: Brief) -> list[Proposal]:
-        """At most one proposal for each slot."""
+    """Writes harnesses. A class that `proposer.backend` names is called with `(settings, constraints)`.
 
-    def nominate(self, nomination: Nomination) -> list[Charter]: ...
+    The search journals what it returns, and a resumed search does not ask for that again. If it remembers
+    earlier calls, it should also have `journal_state()`, which returns JSON data, and `resume_from(state)`.
+    """
+
+    def propose(self, brief: Brief) -> list[Proposal]:
+        """At most one proposal for each slot. The parent of each must be one of `brief.parents`."""
+
+    def nominate(self, nomination: Nomination) -> list[Charter]:
+        """The charters of the axes to race. A template that is given none gets a plain one."""
 
     def distil(self, brief: Brief, avoid: Sequence[Edit]) -> Edit | None:
-        """One edit of the brief's reference. `avoid` holds edits whose lines it must leave alone."""
+        """One edit of the brief's reference, or None. `avoid` holds edits whose lines it must leave alone."""

@@ -25,7 +25,7 @@ class Proposal:
     mechanisms: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trace:
     """What happened on one question. Only the trace and multimodal feedback levels are given it."""
 
@@ -81,6 +81,10 @@ class Candidate:
     def failed(self) -> bool:
         return self.evaluation.failure is not None
 
+    @property
+    def fully_scored(self) -> bool:
+        return not (self.failed or self.stopped)
+
     @cached_property
     def scores(self) -> list[float]:
         """By question id, so in the same order for every candidate that has them all."""
@@ -97,32 +101,29 @@ class Candidate:
 
     def scores_on(self, question_ids: Sequence[str]) -> Array:
         """NaN where it was not asked."""
-        scores = dict(self.evaluation.scores.items())
-        return np.array([scores.get(key, np.nan) for key in question_ids])
+        return np.array([self.evaluation.scores.get(key, np.nan) for key in question_ids])
 
     def scores_beside(self, other: "Candidate") -> list[float]:
         """Its scores on the questions that the other was asked, to pair with `other.scores`."""
         if not other.stopped:
             return self.scores
-        scores = dict(self.evaluation.scores.items())
-        return [scores[key] for key in sorted(other.evaluation.scores)]
+        return [self.evaluation.scores[key] for key in sorted(other.evaluation.scores)]
 
     def usage_beside(self, other: "Candidate") -> Usage:
         """Its mean counters on the questions that the other was asked."""
         if not other.stopped:
             return self.usage
-        usages = dict(self.evaluation.usages.items())
-        return _mean([usages[key] for key in other.evaluation.scores])
+        return _mean([self.evaluation.usages[key] for key in other.evaluation.scores])
 
 
 def _mean(usages: Sequence[Usage]) -> Usage:
-    """Most harnesses cost the same on every question, and their table then holds one object."""
-    return usages[0] if len(set(map(id, usages))) == 1 else Usage.mean(usages)
+    """Most harnesses have the same counters on every question, and then one stands for all."""
+    return Usage.mean(usages[:1] if all(one is usages[0] or one == usages[0] for one in usages) else usages)
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Those with a full score, best first."""
-    return best_first(candidate for candidate in candidates if not (candidate.failed or candidate.stopped))
+    return best_first(candidate for candidate in candidates if candidate.fully_scored)
 
 
 def pareto_front(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -9,7 +9,7 @@ from optuna.storages import BaseStorage
 from harness.errors import DeadEndError
 from stages.brsi import run_brsi
 from stages.engine.loop import Search
-from stages.records import Candidate, Proposal, pareto_front, ranked
+from stages.records import Candidate, Proposal
 from stages.srsi.method import run_srsi
 
 logger = logging.getLogger(__name__)
@@ -25,13 +25,14 @@ class Finalists:
 def run_search(search: Search, seeds: Sequence[Proposal], storage: BaseStorage, search_id: str) -> Finalists:
     with search.ledger.section("seed"):
         search.score_seeds(seeds)
-        if not ranked(search.seeds):
+        if all(seed.failed for seed in search.seeds):
             reasons = "; ".join(f"{seed.name}: {seed.evaluation.failure}" for seed in search.seeds)
             raise DeadEndError(f"Every seed failed ({reasons}). `vh-toolkit evaluate SEED` shows the cause.")
-    front = _evolve(search, storage, search_id) or pareto_front(search.seeds)
+    front = _evolve(search, storage, search_id) or search.objective.front(search.seeds)
     rows = [{"candidate": c.name, "score": c.score, "mean_frames": c.usage.frames} for c in front]
     search.ledger.report("merge" if search.settings.method == "srsi" else "brsi", {"front": rows})
-    return Finalists(_champion(search, front[0]), ranked(search.seeds)[0], front)
+    best_seed = search.objective.ranked(search.seeds)[0]
+    return Finalists(_champion(search, front[0], best_seed), best_seed, front)
 
 
 def _evolve(search: Search, storage: BaseStorage, search_id: str) -> list[Candidate]:
@@ -42,11 +43,9 @@ def _evolve(search: Search, storage: BaseStorage, search_id: str) -> list[Candid
     return run_brsi(search) if search.settings.method == "brsi" else run_srsi(search, storage, search_id)
 
 
-def _champion(search: Search, best: Candidate) -> Candidate:
+def _champion(search: Search, best: Candidate, best_seed: Candidate) -> Candidate:
     if cap := search.settings.select_under_frames:
-        everyone = ranked([*search.seeds, *search.evolved])
+        front = search.objective.front(search.candidates)
         # If none is under the cap, the cheapest comes closest.
-        cap = max(cap, min(candidate.usage.frames for candidate in everyone))
-        return next(candidate for candidate in everyone if candidate.usage.frames <= cap)
-    best_seed = ranked(search.seeds)[0]
+        return search.objective.best_within(cap, front) or front[-1]
     return best_seed if search.settings.seed_can_win and best_seed.score >= best.score else best

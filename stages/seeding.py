@@ -14,40 +14,42 @@ from stages.records import Proposal
 _UNSURE = 0.4  # so that a seed takes every path that it has
 
 
-def default_seeds(terms: Constraints) -> list[Proposal]:
+def default_seeds(constraints: Constraints) -> list[Proposal]:
     """Those of the paper's six that lie in the search space.
 
     A space of one or two families starts from three simple seeds and two of its own.
     """
 
-    def seeds(*names: str) -> list[Proposal]:
-        return [Proposal(name, seed_source(name, terms.limits.frames)) for name in names]
+    limits, families = constraints.limits, set(constraints.families)
 
-    if len(terms.families) <= 2:
-        return seeds("uniform", "block_center", "clip_topk") + _own_seeds(terms)
-    survey = "tool_survey" if "perceive" in terms.families else "dense_uniform"
+    def seeds(*names: str) -> list[Proposal]:
+        return [Proposal(name, seed_source(name, limits.frames)) for name in names]
+
+    if len(constraints.families) <= 2:
+        return seeds("uniform", "block_center", "clip_topk") + _own_seeds(constraints)
+    survey = "tool_survey" if "perceive" in families else "dense_uniform"
     six = seeds("uniform", "clip_topk", "reflect_loop", survey, "debate_pair", "memo_multiturn")
     return [
         seed
         for seed in six
-        if set(dry_run(seed.source, terms.limits, _UNSURE, clip=terms.clip).families) <= set(terms.families)
+        if set(dry_run(seed.source, limits, _UNSURE, clip=constraints.clip).families) <= families
     ]
 
 
-def _own_seeds(terms: Constraints) -> list[Proposal]:
+def _own_seeds(constraints: Constraints) -> list[Proposal]:
     """The library's first mechanisms for each family in turn, each on its own."""
     # A resumed search must choose the same ones, so the choice goes by the settings alone.
-    costs = Costs(replace(terms, clip=ClipShape(), probabilities=True))
+    costs = Costs(replace(constraints, clip=ClipShape(), probabilities=True))
     # `best_matches` is `clip_topk` by another name.
     recipes = {
-        name: Recipe(terms.limits.frames).with_part(Part.of(name))
+        name: Recipe(constraints.limits.frames).with_part(Part.of(name))
         for name in MECHANISMS
         if name != "best_matches"
     }
     usable = [name for name, recipe in recipes.items() if costs.affordable(recipe)]
     by_family = (
         [name for name in usable if family in costs.usage(recipes[name]).families]
-        for family in terms.families
+        for family in constraints.families
     )
     names = list(dict.fromkeys(filter(None, chain(*zip_longest(*by_family)))))
     return [Proposal(name, recipes[name].source()) for name in names[:2]]

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from harness.settings import Settings, Url, as_list
 from harness.usage import FAMILIES, Family
 from stages.axes import Axis
-from stages.engine.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
-from stages.proposers.constraints import Feedback
+from stages.plan import MIN_CANDIDATES, MIN_CYCLE, PAPER_CANDIDATES, Plan
 
+Feedback = Literal["blindfolded", "trace", "multimodal"]
 ParentRule = Literal["none", "champion", "random", "clade_ucb"]
 Families = Annotated[tuple[Family, ...], BeforeValidator(as_list)]
 
@@ -72,7 +72,7 @@ class SearchSettings(Settings):
 
     @property
     def price_pp(self) -> float:
-        """Of a doubling of frames. Only a search that can buy them later does without them."""
+        """The points that a doubling of cost must earn. It is 0 unless SCALE can add frames afterwards."""
         return self.frame_price if self.n_scaled else 0
 
     @model_validator(mode="after")

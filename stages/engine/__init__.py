@@ -1,1 +1,1 @@
-"""The loop that every stage runs, with its budget and its early stopping."""
+"""The loop that every stage runs, with its objective, its budget and its early stopping."""

@@ -3,47 +3,55 @@
 import math
 from collections.abc import Callable, Sequence
 
-from stages.engine.batch import Entry
-from stages.protocols import Batch, Evaluator
+from stages.engine.batch import RunningCandidate
+from stages.engine.objective import Objective
+from stages.protocols import EvaluationRequest, Evaluator
 from stages.records import Evaluation
 from stages.settings import SearchSettings
 
-_RECENT = 15  # candidates, by whose cost the next ones are priced
+_RECENT = 15  # the next candidates are expected to cost what this many of the last did
+_COST_CAP = "total_frames"  # the setting that caps the sum of what the objective charges
 
 
-class Budget:
-    """It stands between the stages and the evaluator, to count frames whether or not a cache holds them."""
+class SearchBudget:
+    """The caps of a search. Every evaluation goes through it, so that it can charge for the answers."""
 
     def __init__(
         self,
         settings: SearchSettings,
         evaluator: Evaluator,
+        objective: Objective,
         tokens: Callable[[], float],
         seconds: Callable[[], float],
     ) -> None:
-        self.question_ids = evaluator.question_ids
-        self.frames = 0.0
+        self.charged = 0.0
+        self._objective = objective
         self._evaluator = evaluator
         self._tokens = tokens
         self._seconds = seconds
         self._started = seconds()
-        caps = {name: getattr(settings, name) for name in ("total_frames", "proposer_tokens", "hours")}
+        caps = {
+            _COST_CAP: settings.total_frames,
+            "proposer_tokens": settings.proposer_tokens,
+            "hours": settings.hours,
+        }
         self.caps: dict[str, float] = {name: cap for name, cap in caps.items() if cap}
+        self.caps_cost = _COST_CAP in self.caps
         self.limit: str | None = None  # the cap that left the least room, when that was last asked for
-        self._marks = [(0, self.spent())]
-        self._promised: list[Entry] = []
+        self._marks = [(0, self.spent())]  # after each batch: the evolved candidates, and what was spent
+        self._promised: list[RunningCandidate] = []  # those of this batch that were allowed to go on
 
-    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
-        parts = self._evaluator.evaluate(batches)
-        self.frames += sum([usage.frames for part in parts for usage in part.usages.values()])
+    def evaluate(self, requests: Sequence[EvaluationRequest]) -> list[Evaluation]:
+        parts = self._evaluator.evaluate(requests)
+        self.charged += self._objective.charge(usage for part in parts for usage in part.usages.values())
         return parts
 
     def spent(self) -> dict[str, float]:
         hours = (self._seconds() - self._started) / 3600
-        return {"total_frames": self.frames, "proposer_tokens": self._tokens(), "hours": hours}
+        return {_COST_CAP: self.charged, "proposer_tokens": self._tokens(), "hours": hours}
 
     def mark(self, n_evolved: int) -> None:
-        """Book what was spent up to the end of a heat. The seeds' cost is no part of any price."""
+        """Note what was spent up to the end of a batch. The seeds' cost is left out of every estimate."""
         self._marks = [*(self._marks if n_evolved else ()), (n_evolved, self.spent())]
         self._promised.clear()
 
@@ -53,7 +61,7 @@ class Budget:
         return max(self.caps, key=lambda name: spent[name] / self.caps[name])
 
     def room(self) -> float:
-        """The candidates that the rest pays for at the recent price; endless until there is a price."""
+        """How many more candidates the caps pay for, at the cost of recent ones; endless before any."""
         spent = self.spent()
         n_now, now = self._marks[-1]
         n_then, then = next((m for m in reversed(self._marks) if m[0] <= n_now - _RECENT), self._marks[0])
@@ -66,9 +74,10 @@ class Budget:
         self.limit = min(rooms, key=rooms.__getitem__, default=None)
         return rooms[self.limit] if self.limit else math.inf
 
-    def can_finish(self, entry: Entry) -> bool:
-        """Whether the cap on frames pays for its other questions, beside those of the rest of its heat."""
-        self._promised = [one for one in self._promised if not (one is entry or one.stopped or one.failure)]
-        self._promised.append(entry)
-        owed = sum((len(self.question_ids) - len(one.scores)) * one.mean_frames for one in self._promised)
-        return self.frames + owed <= self.caps.get("total_frames", math.inf)
+    def can_finish(self, running: RunningCandidate) -> bool:
+        """Whether the cap on cost pays for its other questions, on top of those promised to its batch."""
+        self._promised = [one for one in self._promised if not (one is running or one.dropped_out)]
+        self._promised.append(running)
+        n_questions = len(self._evaluator.question_ids)
+        owed = sum((n_questions - len(one.scores)) * one.mean_cost for one in self._promised)
+        return self.charged + owed <= self.caps.get(_COST_CAP, math.inf)

@@ -1,101 +1,73 @@
 """The one loop that every stage runs: propose, check, evaluate, record."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from math import log2
+from functools import partial
 
 from analysis.stats.verdicts import verdict
 from harness.errors import DeadEndError
 from harness.guard import violations
 from harness.usage import FAMILIES
-from stages.engine.batch import Entry, run_heat
-from stages.engine.budget import Budget
-from stages.engine.order import Order
-from stages.engine.overlap import overlap
-from stages.engine.plan import MIN_CANDIDATES, ROUND, Plan
-from stages.engine.stopping import Look, Pruner, Referee, outlook_of
-from stages.engine.tables import TraceStore
+from stages.engine.batch import RunningCandidate, run_batch
+from stages.engine.budget import SearchBudget
+from stages.engine.objective import Objective
+from stages.engine.order import QuestionOrder
+from stages.engine.policy import Policy
+from stages.engine.stopping import EarlyStopper, InterimResult, Pruner, outlook_of
 from stages.protocols import Brief, Evaluator, Ledger, Proposer, Status
-from stages.records import Candidate, Projection, Proposal, ranked
+from stages.records import Candidate, Projection, Proposal
 from stages.settings import SearchSettings
 from stages.slots import audit
 
-_SCALED_COST = 8  # what a candidate of SCALE is expected to cost, in earlier ones
+ROUND = 3  # proposals at a time, unless a stage has its own size
 
 
 @dataclass(frozen=True)
 class Round:
     brief: Brief
     proposals: Sequence[Proposal]
-    pruners: Sequence[Pruner] = ()  # one for each proposal, in place of the plain test
-    in_full: bool = False  # whether losers' scores are needed too
+    policy: Policy = field(default_factory=Policy)
+    pruners: Sequence[Pruner] = ()  # one for each proposal, in place of the test against `stop_alpha`
 
 
 @dataclass
 class Search:
-    """What the stages share."""
+    """What the stages share: the candidates so far, and the means to make and score more."""
 
     proposer: Proposer
     evaluator: Evaluator
     ledger: Ledger
     settings: SearchSettings
-    seeds: list[Candidate] = field(default_factory=list)
-    evolved: list[Candidate] = field(default_factory=list)
+    objective: Objective = field(default_factory=Objective)
     tokens: Callable[[], float] = lambda: 0  # all that the proposer has read and written so far
     seconds: Callable[[], float] = time.monotonic  # the clock of `search.hours`
 
     def __post_init__(self) -> None:
-        self.budget = Budget(self.settings, self.evaluator, self.tokens, self.seconds)
+        self.seeds: list[Candidate] = []
+        self.evolved: list[Candidate] = []
+        self.order = QuestionOrder(self.evaluator.question_ids, self.evaluator.videos, self.settings.seed)
+        self.budget = SearchBudget(self.settings, self.evaluator, self.objective, self.tokens, self.seconds)
         self._spent_cap: str | None = None
-        self._traces = TraceStore()
 
     @property
-    def plan(self) -> Plan:
-        """Under a cap it follows what candidates turn out to cost. MERGE gets whatever the others leave."""
-        most = self.settings.candidates - self.settings.n_scaled
-        affordable = max(MIN_CANDIDATES, len(self.evolved) + self.room())
-        plan = Plan.of(int(min(most, self.settings.n_opening, affordable)))
-        return replace(plan, merge=plan.merge + most - plan.total)
-
-    def room(self, *, reserve: bool = True) -> float:
-        """The candidates that the caps still pay for, less a reserve for SCALE of at most a third of all."""
-        room = self.budget.room()
-        kept = min(_SCALED_COST * self.settings.n_scaled, (len(self.evolved) + room) / 3)
-        if (room := room - kept if reserve else room) < 1:
-            self._spent_cap = self.budget.limit
-        return room
+    def candidates(self) -> list[Candidate]:
+        """The seeds and the evolved candidates, in the order of their making."""
+        return [*self.seeds, *self.evolved]
 
     @property
     def ended_by(self) -> str | None:
         """The cap that ran out before all the candidates were made, if one did."""
         return self._spent_cap if len(self.evolved) < self.settings.candidates else None
 
-    def rounds(self, count: int, *, reserve: bool = True) -> Iterator[int]:
-        """The sizes of the rounds that make up `count` candidates, while the caps pay for them."""
-        while (size := int(min(ROUND, count, self.room(reserve=reserve)))) > 0:
-            count -= size
-            yield size
-
-    def merit(self, candidate: Candidate) -> float:
-        """Its score less the price of its frames, by which the stages before SCALE choose."""
-        return candidate.score - self.settings.price_pp * log2(max(candidate.usage.frames, self._free_frames))
-
-    def standing(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        """Those with a full score, by merit."""
-        return sorted(ranked(candidates), key=self.merit, reverse=True)
-
-    @cached_property
-    def _free_frames(self) -> float:
-        """Showing less than the cheapest seed earns nothing, or the search could end up blind."""
-        return max(1, min(seed.usage.frames for seed in ranked(self.seeds)))
-
-    @cached_property
-    def order(self) -> Order:
-        question_ids = self.evaluator.question_ids
-        return Order(question_ids, getattr(self.evaluator, "videos", question_ids), self.settings.seed)
+    def room(self, reserve: Callable[[float], float] = lambda _: 0) -> float:
+        """How many more candidates the caps pay for, less the part of them that `reserve` keeps for later."""
+        room = self.budget.room()
+        if (room := room - reserve(room)) < 1:
+            self._spent_cap = self.budget.limit
+        return room
 
     def require_a_candidate(self) -> None:
         """Stop a search in which no proposal has succeeded so far."""
@@ -104,81 +76,115 @@ class Search:
             raise DeadEndError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
     def score_seeds(self, proposals: Sequence[Proposal]) -> None:
-        proposals = _named_apart(proposals)
-        names = [proposal.name for proposal in proposals]
+        batch = [RunningCandidate(proposal) for proposal in _named_apart(proposals)]
+        names = [running.proposal.name for running in batch]
         self.ledger.announce(Status("seed", None, names, None, self.settings.candidates + len(names)))
-        entries = [Entry(proposal) for proposal in proposals]
-        run_heat(entries, self.budget, self.order, FAMILIES)
+        run_batch(batch, self.budget.evaluate, self.order, self.objective, FAMILIES)
         self.budget.mark(0)
-        for entry in entries:
-            self.seeds.append(Candidate(entry.proposal, entry.evaluation(self.order, self._traces), "seed"))
+        for running in batch:
+            self.seeds.append(Candidate(running.proposal, running.evaluation(), "seed"))
             self.ledger.record(self.seeds[-1])
+        self.objective = self.objective.priced(self.settings.price_pp, self.seeds)
 
-    def run_round(self, brief: Brief) -> list[Candidate]:
-        return self.try_out([self.propose(brief)])
+    def run_round(self, brief: Brief, policy: Policy) -> list[Candidate]:
+        return self.try_out([self.propose(brief, policy)])
 
-    def propose(self, brief: Brief) -> Round:
-        if brief.stage in ("warm", "merge"):
-            brief = replace(brief, price_pp=self.settings.price_pp)
+    def propose(self, brief: Brief, policy: Policy) -> Round:
+        if policy.priced:
+            brief = replace(brief, price_pp=self.objective.price_pp)
         proposals = self.proposer.propose(brief)[: len(brief.slots)]
         asked = {"slots": brief.slots, "parents": brief.parents, "reference": brief.reference.name}
         given = {"readable": [candidate.name for candidate in brief.archive], "proposals": proposals}
         self.ledger.transcribe(brief.stage, {**asked, "charter": brief.charter, **given})
-        return Round(brief, proposals)
+        return Round(brief, proposals, policy)
 
-    def try_out(
-        self, rounds: Sequence[Round], meanwhile: Callable[[], None] | None = None
-    ) -> list[Candidate]:
-        """Check the rounds' proposals, evaluate together those that pass, and record them all.
+    def try_out(self, rounds: Sequence[Round]) -> list[Candidate]:
+        self.record(candidates := self.evaluate(rounds))
+        return candidates
 
-        `meanwhile` runs in this thread while another evaluates, and ends before anything is recorded.
-        """
-        briefs: dict[Entry, Brief] = {}
+    def evaluate(self, rounds: Sequence[Round]) -> list[Candidate]:
+        """Check the rounds' proposals, and score those that pass in one batch. `record` must follow."""
+        batch: dict[RunningCandidate, Round] = {}
         for one in rounds:
-            briefs |= dict.fromkeys(self._enter(one, len(self.evolved) + len(briefs) + 1), one.brief)
-        self._announce([entry.proposal.name for entry in briefs], [one.brief for one in rounds])
-        evaluate = partial(run_heat, list(briefs), self.budget, self.order, self.settings.families)
-        if meanwhile:
-            overlap(evaluate, meanwhile)
-        else:
-            evaluate()
-        candidates = [_judge(entry, brief, self.order, self._traces) for entry, brief in briefs.items()]
+            batch |= dict.fromkeys(self._start(one, len(self.evolved) + len(batch) + 1), one)
+        self._announce([running.proposal.name for running in batch], [one.brief for one in rounds])
+        run_batch(list(batch), self.budget.evaluate, self.order, self.objective, self.settings.families)
+        return [self._judge(running, one) for running, one in batch.items()]
+
+    def record(self, candidates: Iterable[Candidate]) -> None:
         for candidate in candidates:
             self.evolved.append(candidate)
             self.ledger.record(candidate)
         self.budget.mark(len(self.evolved))
-        return candidates
 
-    def _enter(self, one: Round, first_number: int) -> list[Entry]:
-        referee = Referee.of(one.brief, self.order, [*self.seeds, *self.evolved], self.settings)
+    def _start(self, one: Round, first_number: int) -> Iterator[RunningCandidate]:
+        """Give each proposal its number and the rule that stops it. A rejected one fails at once."""
+        stopper = self._early_stopper(one)
+        capped = one.policy.cap_may_cut and self.budget.caps_cost
+
+        def should_stop(pruner: Pruner, running: RunningCandidate) -> bool:
+            hopeless = stopper is not None and pruner(stopper.interim_result(running))
+            return hopeless or (capped and not self.budget.can_finish(running))
+
         pruners = one.pruners or [self._is_hopeless] * len(one.proposals)
-        # The lattice needs every cell whole.
-        capped = self.settings.total_frames is not None and one.brief.stage != "compose"
-        judge = None if one.in_full else referee
-
-        def should_stop(pruner: Pruner, entry: Entry) -> bool:
-            hopeless = judge is not None and judge.should_stop(pruner, entry)
-            return hopeless or (capped and not self.budget.can_finish(entry))
-
-        return [
-            Entry(
+        for number, (proposal, pruner) in enumerate(zip(one.proposals, pruners, strict=True), first_number):
+            yield RunningCandidate(
                 replace(proposal, name=f"{number:03}-{_slug(proposal.name)}"),
-                partial(should_stop, pruner) if judge or capped else None,
+                partial(should_stop, pruner) if stopper or capped else None,
                 _rejection(proposal, one.brief),
             )
-            for number, (proposal, pruner) in enumerate(
-                zip(one.proposals, pruners, strict=True), first_number
-            )
-        ]
 
-    def _is_hopeless(self, look: Look) -> bool:
-        return look.chance < (self.settings.stop_alpha or 0)
+    def _early_stopper(self, one: Round) -> EarlyStopper | None:
+        """None if the round's losers need full scores, as they do until some evolved candidate has one."""
+        evolved, rival = self.objective.ranked(self.evolved), one.brief.reference
+        if self.settings.stop_alpha is None or not (one.policy.stop_losers and evolved):
+            return None
+        if rival in self.seeds and not one.policy.rival_may_be_seed:
+            rival = evolved[0]
+        cost_cap = self.settings.select_under_frames
+        return EarlyStopper(
+            one.brief, one.policy, self.objective, self.order, rival, self.candidates, cost_cap
+        )
+
+    def _is_hopeless(self, result: InterimResult) -> bool:
+        return result.chance < (self.settings.stop_alpha or 0)
 
     def _announce(self, names: Sequence[str], briefs: Sequence[Brief]) -> None:
         axes = ", ".join(brief.charter.axis.name for brief in briefs if brief.charter)
-        champion = ranked([briefs[0].reference, *self.seeds])[0]
+        champion = self.objective.ranked([briefs[0].reference, *self.seeds])[0]
         left = max(int(min(self.settings.candidates - len(self.evolved), self.budget.room())), len(names))
         self.ledger.announce(Status(briefs[0].stage, axes or None, names, champion, left))
+
+    def _judge(self, running: RunningCandidate, one: Round) -> Candidate:
+        """Add what its answers show: the verdict and, if the policy asks, its slot and the axis's test."""
+        axis, reference = one.policy.axis, one.brief.reference
+        candidate = Candidate(
+            running.proposal,
+            running.evaluation(),
+            one.brief.stage,
+            axis.name if axis else None,
+            reference.name,
+        )
+        if candidate.failed:
+            return candidate
+        if running.stopped:
+            seen = outlook_of(running, reference, self.order)
+            projection = Projection(reference.score + seen.gain_pp, seen.stderr_pp)
+            candidate = replace(candidate, stopped=True, projection=projection)
+        parent = one.brief.parent_of(running.proposal)
+        return replace(
+            candidate,
+            verdict=verdict(reference.scores_beside(candidate), candidate.scores),
+            slot=audit(parent.usage_beside(candidate), candidate.usage) if one.policy.audited else None,
+            off_axis=axis.objection(reference.usage_beside(candidate), candidate.usage) if axis else None,
+        )
+
+
+def round_sizes(count: int, room: Callable[[], float] = lambda: math.inf) -> Iterator[int]:
+    """The sizes of the rounds that make up `count` candidates, for as long as there is room for any."""
+    while (size := int(min(ROUND, count, room()))) > 0:
+        count -= size
+        yield size
 
 
 def _slug(name: str) -> str:
@@ -186,7 +192,7 @@ def _slug(name: str) -> str:
 
 
 def _named_apart(seeds: Sequence[Proposal]) -> list[Proposal]:
-    """Names are keys. An earlier search's champion has one that this search could give again."""
+    """The seeds under unique names. None starts with a digit, as the names of evolved candidates do."""
     named: dict[str, Proposal] = {}
     for seed in seeds:
         name = _slug(seed.name if seed.name[:1].isalpha() else f"seed-{seed.name}")
@@ -201,29 +207,3 @@ def _rejection(proposal: Proposal, brief: Brief) -> str | None:
         return "its parent is not one that this stage allows"
     problems = violations(proposal.source)
     return f"the leak guard rejected it: {'; '.join(problems)}" if problems else None
-
-
-def _judge(entry: Entry, brief: Brief, order: Order, store: TraceStore) -> Candidate:
-    """Add what the traces show: the verdict, the audited slot and the on-axis test."""
-    axis = brief.charter.axis if brief.charter and brief.stage != "scale" else None
-    reference = brief.reference
-    candidate = Candidate(
-        entry.proposal,
-        entry.evaluation(order, store),
-        brief.stage,
-        axis.name if axis else None,
-        reference.name,
-    )
-    if candidate.failed:
-        return candidate
-    if entry.stopped:
-        seen = outlook_of(entry, reference, order)
-        projection = Projection(reference.score + seen.gain_pp, seen.stderr_pp)
-        candidate = replace(candidate, stopped=True, projection=projection)
-    parent = brief.parent_of(entry.proposal)
-    return replace(
-        candidate,
-        verdict=verdict(reference.scores_beside(candidate), candidate.scores),
-        slot=audit(parent.usage_beside(candidate), candidate.usage) if brief.stage == "warm" else None,
-        off_axis=axis.objection(reference.usage_beside(candidate), candidate.usage) if axis else None,
-    )

@@ -9,7 +9,7 @@ _ANSWERS_A_PART = 192  # three fillings of an executor with 64 slots
 _FEWEST_PARTS, _MOST_PARTS = 4, 16
 
 
-class Order:
+class QuestionOrder:
     """Videos are shuffled once and kept whole, since a video's questions share frames and prefixes."""
 
     def __init__(self, question_ids: Sequence[str], videos: Sequence[Hashable], seed: int) -> None:
@@ -19,7 +19,6 @@ class Order:
         groups = random.Random(seed).sample(list(by_video.values()), len(by_video))
         self.ids = [key for group in groups for key in group]
         self.videos = [number for number, group in enumerate(groups) for _ in group]
-        self.positions = {key: position for position, key in enumerate(self.ids)}
         self._video_ends = list(accumulate(map(len, groups)))
 
     def part_end(self, start: int, n_running: int) -> int:

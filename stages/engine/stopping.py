@@ -1,100 +1,73 @@
-"""Which candidates may be stopped, whom they must reach, and what a stopped one counts as."""
+"""Early stopping: whether a partly scored candidate can still matter, and what a stopped one counts as."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import log2
 
 from analysis.stats.intervals import Array
-from analysis.stats.stopping import Outlook, full_gains, outlook
-from stages.engine.batch import Entry
-from stages.engine.order import Order
+from analysis.stats.stopping import Outlook, outlook
+from stages.engine.batch import RunningCandidate
+from stages.engine.objective import Objective
+from stages.engine.order import QuestionOrder
+from stages.engine.policy import Policy
 from stages.protocols import Brief
-from stages.records import Candidate, ranked
-from stages.settings import SearchSettings
-
-_SLACK_PP = 2.0  # the backbone's luck counts against every verdict
+from stages.records import Candidate
 
 
 @dataclass(frozen=True)
-class Look:
-    """A candidate between two parts."""
+class InterimResult:
+    """How a candidate stands between two parts of the questions."""
 
     n_asked: int
     gain_pp: float  # over the reference
-    chance: float  # of still mattering
+    chance: float  # of still reaching its rival
 
 
-Pruner = Callable[[Look], bool]  # whether to stop
+Pruner = Callable[[InterimResult], bool]  # whether to stop
 
 
 @dataclass(frozen=True)
-class Referee:
-    """Judges the entries of one round."""
+class EarlyStopper:
+    """Works out the interim results of one round's candidates."""
 
     brief: Brief
-    order: Order
+    policy: Policy
+    objective: Objective
+    order: QuestionOrder
     rival: Candidate
-    frame_cap: float | None
-    cheap_rival: Candidate | None  # the best under the cap
+    known: Sequence[Candidate]  # all earlier candidates, with the seeds
+    cost_cap: float | None  # the most that the champion may cost
 
-    @classmethod
-    def of(
-        cls, brief: Brief, order: Order, known: Sequence[Candidate], settings: SearchSettings
-    ) -> "Referee | None":
-        """None if the round needs full scores: the lattice, and rounds until a proposal has one.
+    def interim_result(self, running: RunningCandidate) -> InterimResult:
+        chance = 1.0 if self._is_removal(running) else self._chance(running)
+        gain_pp = outlook_of(running, self.brief.reference, self.order).gain_pp
+        return InterimResult(len(running.scores), gain_pp, chance)
 
-        The backbone is an evolved candidate, and so is the champion unless a seed can win. While a
-        seed is the reference it is then enough to reach the best of those.
-        """
-        standing, frame_cap = ranked(known), settings.select_under_frames
-        best = next((candidate for candidate in standing if candidate.stage != "seed"), None)
-        if settings.stop_alpha is None or best is None or brief.stage == "compose":
-            return None
-        seed_will_do = brief.stage == "brsi" and settings.seed_can_win
-        rival = brief.reference if brief.reference.stage != "seed" or seed_will_do else best
-        cheap = (candidate for candidate in standing if frame_cap and candidate.usage.frames <= frame_cap)
-        return cls(brief, order, rival, frame_cap, next(cheap, None))
+    def _is_removal(self, running: RunningCandidate) -> bool:
+        """A removal is meant to lose, and the size of its loss is the evidence that it was made for."""
+        parent = self.brief.parent_of(running.proposal)
+        return self.policy.audited and running.families < set(parent.usage.families)
 
-    def should_stop(self, pruner: Pruner, entry: Entry) -> bool:
-        chance = 1.0 if self._is_removal(entry) else self._chance(entry)
-        return pruner(
-            Look(len(entry.scores), outlook_of(entry, self.brief.reference, self.order).gain_pp, chance)
-        )
-
-    def _is_removal(self, entry: Entry) -> bool:
-        """A removal is meant to lose, and by how much is the warm-up's evidence."""
-        parent = self.brief.parent_of(entry.proposal)
-        return self.brief.stage == "warm" and entry.families < set(parent.usage.families)
-
-    def _chance(self, entry: Entry) -> float:
+    def _chance(self, running: RunningCandidate) -> float:
+        """A candidate within the cap on cost also matters if it can reach the best of those."""
         rivals = [self.rival]
-        if self.frame_cap:
-            if self.cheap_rival is None:  # the cheapest is then chosen, whatever it scores
-                return 1.0
-            if entry.mean_frames <= self.frame_cap:
-                rivals.append(self.cheap_rival)
-        return max(outlook_of(entry, rival, self.order, self._margin(entry)).chance for rival in rivals)
-
-    def _margin(self, entry: Entry) -> float:
-        """An edit that is to be crossed must earn the frames that it adds, and may end a little behind."""
-        if not self.brief.crossed:
-            return 0
-        ratio = entry.mean_frames / max(self.rival.usage.frames, 1)
-        return self.brief.price_pp * log2(max(ratio, 1)) - _SLACK_PP
+        if self.cost_cap:
+            if (cheap_rival := self.objective.best_within(self.cost_cap, self.known)) is None:
+                return 1.0  # the cheapest is then chosen, whatever it scores
+            if running.mean_cost <= self.cost_cap:
+                rivals.append(cheap_rival)
+        margin_pp = -self.policy.slack_pp
+        if self.policy.must_earn_cost:
+            margin_pp += self.objective.surcharge_pp(running.mean_cost, self.rival)
+        return max(outlook_of(running, rival, self.order, margin_pp).chance for rival in rivals)
 
 
-def outlook_of(entry: Entry, rival: Candidate, order: Order, margin_pp: float = 0) -> Outlook:
-    return outlook(_in_order(rival, order), entry.scores, order.videos, margin_pp)
+def outlook_of(
+    running: RunningCandidate, rival: Candidate, order: QuestionOrder, margin_pp: float = 0
+) -> Outlook:
+    return outlook(_in_order(rival, order), list(running.scores.values()), order.videos, margin_pp)
 
 
 @lru_cache(maxsize=4)
-def _in_order(candidate: Candidate, order: Order) -> Array:
+def _in_order(candidate: Candidate, order: QuestionOrder) -> Array:
     return candidate.scores_on(order.ids)
-
-
-def full_verdicts(candidates: Sequence[Candidate]) -> list[float]:
-    """The verdicts of like candidates, none of them failed or a seed, with stopped ones' estimated."""
-    gains = [candidate.verdict.gain_pp for candidate in candidates if candidate.verdict]
-    stderrs = [candidate.projection.stderr_pp if candidate.projection else 0 for candidate in candidates]
-    return full_gains(gains, stderrs)

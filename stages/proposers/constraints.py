@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from harness.context import Kind
 from harness.runtime.dry_run import ClipShape
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
 from harness.video.picture import Picture
+from stages.engine.objective import Objective
+from stages.settings import Feedback
 
 T = TypeVar("T")
 
-Feedback = Literal["blindfolded", "trace", "multimodal"]
 Viewer = Callable[[str, Sequence[float]], list[Picture]]  # an opaque question id and seconds → its frames
 
 
-class Journal(Protocol):
+class ProposerLog(Protocol):
     """Where a proposer's work is tracked."""
 
     def transcribe(self, name: str, content: object) -> None:
@@ -28,8 +29,13 @@ class Journal(Protocol):
         """Do work that gives JSON data. A resumed search gets the same data without doing it again."""
 
 
+Journal = ProposerLog
+
+
 @dataclass(frozen=True)
 class Constraints:
+    """Templates know it as `terms`."""
+
     limits: HarnessSettings
     max_frames: int | None = None  # for one question
     families: tuple[str, ...] = FAMILIES  # the search space; it lacks `perceive` where there is no detector
@@ -40,6 +46,7 @@ class Constraints:
     own_scorer: bool = False  # whether the user's function scores open questions
     probabilities: bool = True  # whether the executor gives option probabilities
     clip: ClipShape = field(default_factory=ClipShape)  # of the dry run: the median validation clip
+    objective: Objective = field(default_factory=Objective)  # how the search ranks, and what it takes as cost
 
     @property
     def grounding(self) -> bool:

@@ -2,12 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from harness.credentials import bare_command
+from harness.plugins import one_of
 from harness.settings import HttpUrl, Settings, Variable, as_list
+
+BACKENDS = ("builtin", "llm", "command")
 
 
 def _as_a_shell(value: object) -> object:
@@ -29,7 +32,7 @@ _Place = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class ProposerSettings(Settings):
-    backend: Literal["builtin", "llm", "command"] = "builtin"
+    backend: Annotated[str, one_of(BACKENDS)] = "builtin"
 
     templates: Path | None = None
     send_backs: NonNegativeInt = 3

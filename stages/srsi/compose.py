@@ -7,10 +7,14 @@ from itertools import combinations
 from analysis.stats.lattice import cells_of, factorial_contrast, gate_pick, interaction
 from analysis.stats.verdicts import hits
 from stages.engine.loop import Round, Search
+from stages.engine.objective import Objective
+from stages.engine.policy import Policy
+from stages.merging import collide, excess, merge, merged_tags
 from stages.protocols import Brief, Edit
-from stages.records import Candidate, Proposal, ranked
-from stages.srsi.merging import excess, merge, merged_tags
+from stages.records import Candidate, Proposal
 from stages.srsi.race import Finisher
+
+LATTICE = Policy(stop_losers=False, cap_may_cut=False)  # the contrasts need every cell's full score
 
 _SHRINKS = 2  # times that an edit is sent back because it collides
 
@@ -33,32 +37,33 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
         elif reason := excess(base, edited, source):
             unbuilt[cell] = reason
         else:
-            proposals[cell] = _declare(cell, source, edits, axes, backbone)
+            proposals[cell] = _declare(cell, source, edits, axes, backbone, search.objective)
     brief = Brief("compose", [backbone], [backbone.name], backbone)
-    candidates = search.try_out([Round(brief, list(proposals.values()))])
+    candidates = search.try_out([Round(brief, list(proposals.values()), LATTICE)])
     cells = {"": backbone, **dict(zip(proposals, candidates, strict=True))}
-    search.ledger.report("compose", {**_lattice_report(cells, axes), "unbuilt": unbuilt})
+    search.ledger.report("compose", {**_lattice_report(cells, axes, search.objective), "unbuilt": unbuilt})
     return candidates
 
 
 def _distil(search: Search, brief: Brief, settled: Sequence[Edit]) -> Edit | None:
     """An edit that fits beside the settled ones or, failing that, the last one offered."""
-    edit = search.proposer.distil(brief, [])
+    base, edit = brief.reference.proposal.source, search.proposer.distil(brief, [])
     for _ in range(_SHRINKS):
         if edit is None or not any(
-            collide(brief.reference, edit.proposal.source, other) for other in settled
+            collide(base, other.proposal.source, edit.proposal.source) for other in settled
         ):
             break
         edit = search.proposer.distil(brief, settled) or edit
     return edit
 
 
-def collide(backbone: Candidate, source: str, other: Edit) -> bool:
-    return merge(backbone.proposal.source, [other.proposal.source, source]) is None
-
-
 def _declare(
-    cell: str, source: str, edits: Mapping[str, Edit], axes: Mapping[str, Finisher], backbone: Candidate
+    cell: str,
+    source: str,
+    edits: Mapping[str, Edit],
+    axes: Mapping[str, Finisher],
+    backbone: Candidate,
+    objective: Objective,
 ) -> Proposal:
     parts = [edits[letter] for letter in cell]
     origins = (
@@ -70,7 +75,8 @@ def _declare(
     )
     if len(cell) > 1:
         sources = [
-            [c for c in ranked(axes[k].branch.candidates) if c.name in edits[k].drawn_from] for k in cell
+            [c for c in objective.ranked(axes[k].branch.candidates) if c.name in edits[k].drawn_from]
+            for k in cell
         ]
         hypothesis += f", and their interaction should be {_expected_sign(backbone, sources)}"
     mechanisms = merged_tags(backbone.proposal.mechanisms, [edit.proposal.mechanisms for edit in parts])
@@ -84,13 +90,15 @@ def _expected_sign(backbone: Candidate, sources: Sequence[Sequence[Candidate]]) 
     return "negative" if overlap > 0 else "positive" if overlap < 0 else "nil"
 
 
-def _lattice_report(cells: Mapping[str, Candidate], axes: Mapping[str, Finisher]) -> dict[str, object]:
+def _lattice_report(
+    cells: Mapping[str, Candidate], axes: Mapping[str, Finisher], objective: Objective
+) -> dict[str, object]:
     scored = {cell: candidate for cell, candidate in cells.items() if not candidate.failed}
     letters = "".join(axes)
     percents = {cell: candidate.score for cell, candidate in scored.items()}
     scores = {cell: candidate.scores for cell, candidate in scored.items()}
     admitted = "".join(letter for letter, finisher in axes.items() if finisher.admitted)
-    standings = {cell: (candidate.score, candidate.usage.frames) for cell, candidate in scored.items()}
+    outcomes = {cell: (candidate.score, objective.cost(candidate)) for cell, candidate in scored.items()}
     return {
         "edits": {letter: finisher.branch.name for letter, finisher in axes.items()},
         "cells": {
@@ -100,5 +108,5 @@ def _lattice_report(cells: Mapping[str, Candidate], axes: Mapping[str, Finisher]
         },
         "factorial": {named: factorial_contrast(percents, letters, named) for named in cells_of(letters)[1:]},
         "interactions": {named: interaction(scores, named) for named in cells_of(letters) if len(named) > 1},
-        "gate_pick": scored[gate_pick(standings, admitted)].name,
+        "gate_pick": scored[gate_pick(outcomes, admitted)].name,
     }

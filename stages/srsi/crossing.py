@@ -3,17 +3,24 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import combinations
 from statistics import fmean
 
 from analysis.stats.pooling import Pooled, pool
-from stages.engine.loop import Round, Search
+from stages.engine.loop import Round, Search, round_sizes
+from stages.engine.policy import Policy
+from stages.merging import collide, excess, merge, merged_tags, restructures
 from stages.protocols import Brief
-from stages.records import Candidate, Proposal, ranked
+from stages.records import Candidate, Proposal
 from stages.slots import Slot
-from stages.srsi.merging import excess, merge, merged_tags, restructures
+from stages.srsi.schedule import room_before_scale
 
-_HEAT = 10  # crosses at a time, since they may cost more than their edits did
+# An edit may end a little behind the backbone, whose score was raised by the luck that selected it.
+EDITS = Policy(priced=True, must_earn_cost=True, slack_pp=2)
+CROSSES = Policy(stop_losers=False)  # a loser is evidence against the edits that it holds
+
+_BATCH = 10  # crosses at a time, since they may cost more than their edits did
 _DRAWS = 4  # for each cross that is wanted, since a draw may repeat another or not merge
 
 Cross = tuple[int, ...]  # edits, by their rank
@@ -22,12 +29,12 @@ Cross = tuple[int, ...]  # edits, by their rank
 def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
     """Spend at most `size` candidates, a third of them on crosses. Returns the next backbone."""
     n_crosses, tried = size // 3, []
-    for n_slots in search.rounds(size - n_crosses):
-        archive = [*search.seeds, *search.evolved]
-        tried += search.run_round(
-            Brief("merge", archive, [backbone.name], backbone, [Slot()] * n_slots, crossed=True)
-        )
-    edits = [c for c in search.standing(tried) if c.verdict and c.verdict.footprint][: n_crosses // 2]
+    for n_slots in round_sizes(size - n_crosses, partial(room_before_scale, search)):
+        brief = Brief("merge", search.candidates, [backbone.name], backbone, [Slot()] * n_slots, crossed=True)
+        tried += search.run_round(brief, EDITS)
+    edits = [c for c in search.objective.by_merit(tried) if c.verdict and c.verdict.footprint][
+        : n_crosses // 2
+    ]
     if not edits:
         return backbone
 
@@ -35,8 +42,8 @@ def run_cycle(search: Search, backbone: Candidate, size: int) -> Candidate:
     rng = random.Random(f"{search.settings.seed} {len(search.evolved)}")
     orders = (rng.sample(range(len(edits)), len(edits)) for _ in range(_DRAWS * n_crosses))
     halves = ([edit for edit in order if rng.random() < 0.5] for order in orders)
-    for start in range(1, n_crosses, _HEAT):
-        crossing.score(halves, min(_HEAT, n_crosses - start))
+    for start in range(1, n_crosses, _BATCH):
+        crossing.score(halves, min(_BATCH, n_crosses - start))
     effects = crossing.pooled().effects
     helpful = [int(edit) for edit in (-effects).argsort() if effects[edit] > 0]
     crossing.blame_failures()
@@ -58,21 +65,21 @@ class _Crossing:
         self._collisions = {
             frozenset(pair)
             for pair in combinations(range(len(edits)), 2)
-            if merge(backbone.proposal.source, [edits[edit].proposal.source for edit in pair]) is None
+            if collide(backbone.proposal.source, *(edits[edit].proposal.source for edit in pair))
         }
 
     def score(self, wishes: Iterator[Sequence[int]], most: int) -> None:
-        """Build and score the first new crosses."""
+        """Build and score up to `most` new crosses. Each wish is a list of edits to cross."""
         proposals: dict[Cross, Proposal] = {}
-        while (
-            len(proposals) + 1 <= min(most, self._search.room()) and (wish := next(wishes, None)) is not None
-        ):
+        while len(proposals) + 1 <= min(most, room_before_scale(self._search)):
+            if (wish := next(wishes, None)) is None:
+                break
             if proposal := self._build(cross := self._mergeable(wish)):
                 proposals[cross] = proposal
         if proposals:
             brief = Brief("merge", [self._backbone], [self._backbone.name], self._backbone)
-            candidates = self._search.try_out([Round(brief, list(proposals.values()), in_full=True)])
-            self.scored |= {key: c for key, c in zip(proposals, candidates, strict=True) if ranked([c])}
+            candidates = self._search.try_out([Round(brief, list(proposals.values()), CROSSES)])
+            self.scored |= {key: c for key, c in zip(proposals, candidates, strict=True) if c.fully_scored}
             self._failed += [key for key, c in zip(proposals, candidates, strict=True) if c.failed]
 
     def blame_failures(self) -> None:
@@ -85,11 +92,11 @@ class _Crossing:
 
     def pooled(self) -> Pooled:
         noise_pp = fmean(edit.verdict.stderr_pp for edit in self._edits if edit.verdict)
-        merits = [self._search.merit(candidate) for candidate in self.scored.values()]
+        merits = [self._search.objective.merit(candidate) for candidate in self.scored.values()]
         return pool(list(self.scored), merits, len(self._edits), noise_pp)
 
     def _mergeable(self, wish: Sequence[int]) -> Cross:
-        """A wish loses the later of two edits that collide, and any that rewrites most of the backbone."""
+        """These edits, without the later of two that collide or any that rewrites most of the backbone."""
         kept: list[int] = []
         for edit in wish:
             if edit not in self._rewrites and all({edit, other} not in self._collisions for other in kept):

@@ -9,6 +9,7 @@ from harness.usage import Usage
 from stages.axes import FRAME_BUDGET, TEMPLATES, Axis, Charter
 from stages.engine.loop import Search
 from stages.protocols import Nomination
+from stages.srsi.schedule import current_plan
 from stages.srsi.warm import WarmResult
 
 logger = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ _MIN_TEMPLATES = 4
 
 
 def nominate(search: Search, warm: WarmResult) -> list[Charter]:
-    settings, most = search.settings, search.plan.axes
+    settings, most = search.settings, current_plan(search).axes
     in_space = [
         axis for axis in TEMPLATES if not axis.families or set(axis.families) & set(settings.families)
     ]

@@ -1,15 +1,17 @@
 """SCALE: frames are bought last, so that every earlier candidate is cheap."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
 from analysis.stats.pooling import DOUBLING_PP, along_frames
 from stages.axes import FRAME_BUDGET, Charter
-from stages.engine.loop import Search
+from stages.engine.loop import Search, round_sizes
+from stages.engine.policy import Policy
 from stages.protocols import Brief
-from stages.records import Candidate, ranked
+from stages.records import Candidate
 from stages.slots import Slot
+
+LADDER = Policy(stop_losers=False)  # every rung's score shapes the curve that the best is read from
 
 _LUCK = 1.0  # in standard errors of a verdict: what the leader loses with any change, having been selected
 _CHARTER = Charter(
@@ -25,13 +27,13 @@ _CHARTER = Charter(
 def scale(search: Search, leader: Candidate) -> Candidate:
     """Climb from the merge's leader along the frame budget. Returns the best of the ladder."""
     ladder, best = [leader], leader
-    for size in search.rounds(search.settings.n_scaled, reserve=False):
+    for size in round_sizes(search.settings.n_scaled, search.room):
         brief = Brief("scale", [*search.seeds, *ladder], [best.name], best, [Slot()] * size, _CHARTER)
-        ladder += search.try_out([replace(search.propose(brief), in_full=True)])
-        best = _best(leader, ranked(ladder[1:]))
+        ladder += search.run_round(brief, LADDER)
+        best = _best(leader, search.objective.ranked(ladder[1:]))
     # Frames that change no answer are not worth deploying.
-    twins = (rung for rung in (best, *ranked(ladder)) if rung.scores == best.scores)
-    return min(twins, key=lambda rung: rung.usage.frames)
+    twins = (rung for rung in (best, *search.objective.ranked(ladder)) if rung.scores == best.scores)
+    return min(twins, key=search.objective.cost)
 
 
 def _best(leader: Candidate, steps: Sequence[Candidate]) -> Candidate:

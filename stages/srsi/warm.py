@@ -9,10 +9,14 @@ from math import ceil
 from analysis.stats.warmup import Observation, WarmReport, warm_report
 from harness.usage import FAMILIES
 from stages.engine.loop import Search
-from stages.engine.plan import WARM_ROUND
+from stages.engine.policy import Policy
+from stages.plan import WARM_ROUND
 from stages.protocols import Brief
-from stages.records import Candidate, ranked
+from stages.records import Candidate
 from stages.slots import Slot
+from stages.srsi.schedule import current_plan, room_before_scale
+
+WARM_UP = Policy(priced=True, audited=True)
 
 _POOL_SIZE = 6
 _PER_PARENT = 2
@@ -26,42 +30,45 @@ class WarmResult:
 
 
 def warm_up(search: Search) -> WarmResult:
-    archive = list(search.seeds)
+    objective, archive = search.objective, list(search.seeds)
     removed: list[str] = []
     requested: Counter[str] = Counter()
     unchanged = 0
     for number in count(1):
-        standing = search.standing(archive)
-        slots = _slots(standing, removed) if search.settings.warm_up == "audited" else [Slot()] * WARM_ROUND
+        ranking = objective.by_merit(archive)
+        slots = _slots(ranking, removed) if search.settings.warm_up == "audited" else [Slot()] * WARM_ROUND
         requested.update(slot.kind for slot in slots)
-        archive += search.run_round(
-            Brief("warm", tuple(archive), [c.name for c in standing], standing[0], slots)
-        )
-        unchanged = (
-            0 if max(map(search.merit, ranked(archive))) > search.merit(standing[0]) else unchanged + 1
-        )
-        most = search.plan.warm_rounds
-        barren = number < _PATIENCE and not ranked(search.evolved) and search.plan.merge > WARM_ROUND * number
-        done = not barren and (number >= most or has_plateaued(number, unchanged, most))
-        if done or search.room() < WARM_ROUND:
+        brief = Brief("warm", tuple(archive), [c.name for c in ranking], ranking[0], slots)
+        archive += search.run_round(brief, WARM_UP)
+        improved = objective.merit(objective.by_merit(archive)[0]) > objective.merit(ranking[0])
+        unchanged = 0 if improved else unchanged + 1
+        most = current_plan(search).warm_rounds
+        unscored = number < _PATIENCE and not objective.ranked(search.evolved)
+        must_retry = unscored and current_plan(search).merge > WARM_ROUND * number
+        done = not must_retry and (number >= most or has_plateaued(number, unchanged, most))
+        if done or room_before_scale(search) < WARM_ROUND:
             break
 
     search.require_a_candidate()
     evolved = search.evolved
-    pool = choose_pool(evolved, search.standing)
-    report = warm_report([_observe(c, search.order.ids) for c in archive if not c.failed], FAMILIES)
+    pool = choose_pool(evolved, objective.by_merit)
+    report = warm_report([observation_of(c, search.order.ids) for c in archive if not c.failed], FAMILIES)
     slots_seen = {"requested": dict(requested), "audited": dict(Counter(c.slot or "failed" for c in evolved))}
     search.ledger.report("warm", {"pool": [c.name for c in pool], "slots": slots_seen, "evidence": report})
     return WarmResult(pool, report)
 
 
 def has_plateaued(rounds: int, unchanged: int, max_rounds: int) -> bool:
-    """Rounds run in pairs. Of 10, stop from the 8th on once the champion has stood for 4; fewer scale."""
+    """Whether to end the warm-up early, which is asked after every second round.
+
+    With 10 rounds planned it ends from the 8th on, if the last 4 have not changed the champion. With fewer
+    planned, both numbers shrink in proportion.
+    """
     return rounds % 2 == 0 and rounds >= ceil(max_rounds * 8 / 10) and unchanged >= ceil(max_rounds * 4 / 10)
 
 
 def choose_pool(
-    evolved: Sequence[Candidate], rank: Callable[[Sequence[Candidate]], list[Candidate]] = ranked
+    evolved: Sequence[Candidate], rank: Callable[[Sequence[Candidate]], list[Candidate]]
 ) -> list[Candidate]:
     """The best six, with at most two of one parent unless there are too few others."""
     children: Counter[str | None] = Counter()
@@ -73,10 +80,10 @@ def choose_pool(
     return rank((preferred + spare)[:_POOL_SIZE])
 
 
-def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:
+def _slots(ranking: Sequence[Candidate], removed: list[str]) -> list[Slot]:
     """A round's slots. The family to remove is added to `removed`."""
     # A champion that uses no family has nothing to remove or resize, so the best that has stands in.
-    subject = next((candidate for candidate in standing if candidate.usage.families), None)
+    subject = next((candidate for candidate in ranking if candidate.usage.families), None)
     if subject is None:
         return [Slot()] * WARM_ROUND
     usage = subject.usage.families
@@ -89,7 +96,7 @@ def _slots(standing: Sequence[Candidate], removed: list[str]) -> list[Slot]:
     ]
 
 
-def _observe(candidate: Candidate, question_ids: Sequence[str]) -> Observation:
+def observation_of(candidate: Candidate, question_ids: Sequence[str]) -> Observation:
     return Observation(
         name=candidate.name,
         scores=candidate.scores_on(question_ids),

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.stats.race import axis_effect
-from stages.engine.stopping import full_verdicts
 from tests.benchmarks.rows import Row, show
-from tests.support.recorded_scores import Contest, backbone, child, in_threes
+from tests.support.recorded_scores import Contest, backbone, child, full_verdicts, in_threes
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 SLOTS = 64

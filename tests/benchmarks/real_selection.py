@@ -6,9 +6,9 @@ import pandas as pd
 from analysis.stats.pooling import along_frames
 from analysis.stats.verdicts import verdict
 from stages.engine.loop import Round, Search
-from stages.foresight import foresee
+from stages.engine.policy import Policy
+from stages.forecast import forecast_held_out
 from stages.protocols import Brief
-from stages.records import ranked
 from stages.settings import SearchSettings
 from tests.benchmarks.early_stopping import DATA
 from tests.benchmarks.rows import Row, show
@@ -35,9 +35,11 @@ def contest(rng, validation):
     search = Search(None, sheets, sheets, SearchSettings(method="brsi", seed=int(rng.integers(2**31))))
     search.score_seeds([sheets.proposal(validation[name]) for name in names[:2]])
     for start in range(2, len(names), 3):
-        best = ranked([*search.seeds, *search.evolved])[0]
+        best = search.objective.ranked(search.candidates)[0]
         proposals = [sheets.proposal(validation[name], best.name) for name in names[start : start + 3]]
-        search.try_out([Round(Brief("brsi", [best], [best.name], best), proposals)])
+        search.try_out(
+            [Round(Brief("brsi", [best], [best.name], best), proposals, Policy(rival_may_be_seed=True))]
+        )
     return search, dict(zip([*search.seeds, *search.evolved], names, strict=True))
 
 
@@ -49,8 +51,12 @@ def checks(n_videos, repeats=300):
     records = []
     for rng, validation, held_out in splits(n_videos, repeats):
         search, names = contest(rng, validation)
-        seen, truth, champion = 100 * validation.mean(), 100 * held_out.mean(), ranked(names)[0]
-        foreseen, ours = foresee(search, champion, len(held_out)), truth[names[champion]]
+        seen, truth, champion = (
+            100 * validation.mean(),
+            100 * held_out.mean(),
+            search.objective.ranked(names)[0],
+        )
+        expected, ours = forecast_held_out(search, champion, len(held_out)), truth[names[champion]]
         ladder = [f"q3_{frames}f_151k" for frames in FRAMES]
         noise_pp = np.mean([verdict(validation[ladder[0]], validation[n]).stderr_pp for n in ladder[1:]])
         records.append(
@@ -60,9 +66,9 @@ def checks(n_videos, repeats=300):
                 "asked": sum(len(candidate.scores) for candidate in names) / validation.size,
                 "smoothed": truth[ladder[along_frames(FRAMES, seen[ladder].tolist(), noise_pp).argmax()]],
                 "plain": truth[seen[ladder].idxmax()],
-                "error": abs(foreseen.estimate - ours),
+                "error": abs(expected.estimate - ours),
                 "gap": abs(champion.score - ours),
-                "covered": foreseen.interval[0] <= ours <= foreseen.interval[1],
+                "covered": expected.interval[0] <= ours <= expected.interval[1],
             }
         )
     table, where = pd.DataFrame(records), f"real results, {repeats} splits with {3 * n_videos} on validation"

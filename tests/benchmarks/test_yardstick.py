@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from harness.guard import violations
-from stages.protocols import Batch, Brief
+from stages.protocols import Brief, EvaluationRequest
 from stages.records import Evaluation
 from stages.slots import Slot
 from tests.benchmarks.yardstick.__main__ import main
@@ -101,7 +101,9 @@ def test_the_true_score_is_the_mean_over_many_new_questions():
 def test_answers_do_not_depend_on_the_batch_and_are_charged_once():
     world, source = World(Kind(), 4), SEEDS["reflect_loop"].source
     piecewise, ids = Evaluator(world, limit=450 * 32), Evaluator(world).question_ids
-    late, early = piecewise.evaluate([Batch(source, ids[:99:-1]), Batch(source, ids[:200])])
+    late, early = piecewise.evaluate(
+        [EvaluationRequest(source, ids[:99:-1]), EvaluationRequest(source, ids[:200])]
+    )
     assert {**late.scores, **early.scores} == Evaluator(World(Kind(), 4)).ask(source, ids).scores
     assert piecewise.frames == 450 * 32
     with pytest.raises(OutOfFramesError):

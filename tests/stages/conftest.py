@@ -15,9 +15,9 @@ from tests.support.scribe import Scribe
 
 @pytest.fixture(scope="module")
 def hire():
-    def hire(*attempts, templates=None, **terms):
+    def hire(*attempts, templates=None, **constraints):
         agent, settings = Scribe(attempts), ProposerSettings(templates=templates, send_backs=2)
-        return WorkspaceProposer(agent, settings, Constraints(LIMITS, **terms), Diary(), sandbox), agent
+        return WorkspaceProposer(agent, settings, Constraints(LIMITS, **constraints), Diary(), sandbox), agent
 
     with closing(Sandbox(LIMITS.cpu_s, LIMITS.memory_mb)) as sandbox:
         yield hire

@@ -22,8 +22,13 @@ from tests.support.scribe import BASE, CHARTERS, SOUND, UNIFORM, shown
 
 def test_the_brief_follows_the_terms(hire):
     plain = shown(hire, brief_of(BASE))["BRIEF.md"]
-    terms = {"feedback": "multimodal", "viewer": lambda *_: [], "max_frames": 77, "families": ("retrieve",)}
-    rich = shown(hire, brief_of(BASE, stage="brsi", suggested=["base"]), **terms)["BRIEF.md"]
+    constraints = {
+        "feedback": "multimodal",
+        "viewer": lambda *_: [],
+        "max_frames": 77,
+        "families": ("retrieve",),
+    }
+    rich = shown(hire, brief_of(BASE, stage="brsi", suggested=["base"]), **constraints)["BRIEF.md"]
     for words in ("Do not overfit", "./frames ID", "77 over all", "NOT ALLOWED", "this round: base"):
         assert (words in plain, words in rich) == (False, True)
     assert all(words in plain for words in ("blindfolded", "multiple choice", "./check", interface()))

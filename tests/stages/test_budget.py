@@ -4,8 +4,9 @@ import pytest
 
 from stages.engine.loop import Round, Search
 from stages.protocols import Brief
-from stages.records import Proposal, ranked
+from stages.records import Proposal
 from stages.settings import SearchSettings
+from stages.srsi.schedule import current_plan
 from tests.support.searches import PAPER, QUESTIONS, SEED_FRAMES, run, stages_of
 from tests.support.world.designs import SEEDS, Part
 from tests.support.world.evaluator import Evaluator, Ledger
@@ -18,8 +19,8 @@ from tests.support.world.worlds import Kind
 def test_a_search_fills_a_cap_on_frames_and_keeps_to_it(settings):
     cap = 2000 * QUESTIONS
     search, finalists = run(total_frames=cap, candidates=1000, **settings)
-    assert 0.75 * cap < search.evaluator.frames <= search.budget.frames <= cap + 3 * 256 * QUESTIONS / 4
-    assert finalists.champion in ranked(search.evolved)
+    assert 0.75 * cap < search.evaluator.frames <= search.budget.charged <= cap + 3 * 256 * QUESTIONS / 4
+    assert finalists.champion in search.objective.ranked(search.evolved)
     if "method" not in settings:
         assert {"warm", "probe", "race", "compose", "merge"} <= set(stages_of(search))
         assert ("scale" in stages_of(search)) == (not settings)
@@ -32,7 +33,7 @@ def test_however_tight_the_cap_there_is_a_champion_with_a_full_score(method, spa
     assert len(finalists.champion.scores) == QUESTIONS
     assert finalists.champion.score >= finalists.best_seed.score
     assert ("used up search.total_frames" in caplog.text) == (not search.evolved) == (spare < 0)
-    assert search.budget.frames <= SEED_FRAMES + max(spare, 0) + 5 * 80 * QUESTIONS / 4  # one part over
+    assert search.budget.charged <= SEED_FRAMES + max(spare, 0) + 5 * 80 * QUESTIONS / 4  # one part over
 
 
 @pytest.mark.parametrize("paid_for", [1, 2, 3])
@@ -44,7 +45,7 @@ def test_a_cap_stops_only_those_that_it_cannot_pay_for(paid_for):
     designs = [SEEDS["uniform"].with_parts(retrieve_a=Part(variant)) for variant in range(3)]
     proposals = [Proposal("child", design.source, "seed") for design in designs]
     children = search.try_out([Round(Brief("brsi", search.seeds, ["seed"], search.seeds[0]), proposals)])
-    assert len(ranked(children)) == paid_for
+    assert len(search.objective.ranked(children)) == paid_for
 
 
 def test_a_cap_on_the_proposer_s_tokens():
@@ -72,7 +73,7 @@ def test_a_small_budget_keeps_the_paper_s_plan():
 def test_given_axes_widen_the_opening():
     axes = [{"name": f"axis{number}", "covers": "anything"} for number in range(6)]
     search, _ = run(axes="given", given_axes=axes, candidates=130)
-    assert search.plan.axes == 6
+    assert current_plan(search).axes == 6
     assert len({candidate.axis for candidate in search.evolved} - {None}) == 6
 
 

@@ -12,6 +12,7 @@ from harness.seeds import SEEDS, seed_source
 from harness.settings import HarnessSettings, RuntimeSettings
 from harness.usage import FAMILIES
 from stages.axes import TEMPLATES, Charter
+from stages.merging import merge
 from stages.proposers.builtin import BuiltinProposer, moves
 from stages.proposers.builtin.costs import Costs
 from stages.proposers.builtin.library import MECHANISMS
@@ -21,7 +22,6 @@ from stages.proposers.constraints import Constraints
 from stages.protocols import Brief
 from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import Slot
-from stages.srsi.merging import merge
 from tests.support.scripted import OPTIONS, ScriptedModels, scripted_reply, write_video
 
 NO_DETECTOR = tuple(name for name in FAMILIES if name != "perceive")
@@ -57,8 +57,8 @@ def test_merged_edits_hold_both_changes_and_their_functions(base, data):
 
 @pytest.mark.parametrize("axis", [*TEMPLATES, WORDING], ids=lambda axis: axis.name)
 def test_every_axis_has_edits_for_a_whole_race(axis):
-    terms = Constraints(HarnessSettings(pool_fps=0.2), 256, NO_DETECTOR)
-    proposer, costs = BuiltinProposer(terms), Costs(terms)
+    constraints = Constraints(HarnessSettings(pool_fps=0.2), 256, NO_DETECTOR)
+    proposer, costs = BuiltinProposer(constraints), Costs(constraints)
 
     def scored(proposal, stage):
         usage = costs.usage(parse(proposal.source))

@@ -27,7 +27,7 @@ from toolkit.config.loading import load_config
 
 pytestmark = pytest.mark.skipif(bool(confine.obstacle()), reason="an agent cannot be confined here")
 
-TERMS = Constraints(load_config("default").harness)
+CONSTRAINTS = Constraints(load_config("default").harness)
 ATTEMPT = """
 import os, socket
 def attempt(action):
@@ -266,7 +266,7 @@ def test_a_proposal_is_sent_back_mended_and_accepted(tmp_path):
     seed = Candidate(Proposal("seed", source), evaluation, "seed")
     settings, journal = ProposerSettings(backend="command", command=[str(agent)]), Notebook()
     check_proposer(settings, [tmp_path / "data"], confined=True)
-    with open_proposer(settings, TERMS, journal) as proposer:
+    with open_proposer(settings, CONSTRAINTS, journal) as proposer:
         proposals = proposer.propose(Brief("warm", [seed], ["seed"], seed, [Slot()]))
     assert proposals == [Proposal("back", source.replace("(4)", "(4)[::-1]"), "seed", "h", ("order",))]
     first, second, _review = journal.transcripts

@@ -10,7 +10,7 @@ import pytest
 from analysis.stats.pooling import along_frames, pool
 from harness.usage import Usage
 from stages.engine.loop import Search
-from stages.records import Evaluation, Proposal, ranked
+from stages.records import Evaluation, Proposal
 from stages.settings import SearchSettings
 from stages.srsi.crossing import run_cycle
 from tests.support.scripted import harness
@@ -80,7 +80,7 @@ def test_crosses_that_fail_leave_the_choice_to_the_single_edits(monkeypatch):
     monkeypatch.setattr("stages.srsi.crossing.Proposal", broken)
     search, finalists = run(candidates=60)
     assert {c.failed for c in search.evolved if c.name.endswith("-cross")} == {True}
-    assert finalists.champion in ranked(search.evolved)
+    assert finalists.champion in search.objective.ranked(search.evolved)
 
 
 def test_an_edit_that_rewrites_the_backbone_costs_the_others_no_cross():
@@ -165,7 +165,7 @@ def test_costly_crosses_leave_frames_for_scale(monkeypatch):
     monkeypatch.setattr("stages.srsi.crossing.Proposal", noted)
     search, _ = run(evaluator=Costly, total_frames=4000 * QUESTIONS, candidates=1000)
     assert len(crosses) >= 10
-    assert sum(c.usage.frames for c in ranked(search.evolved) if c.stage == "scale") > 400
+    assert sum(c.usage.frames for c in search.objective.ranked(search.evolved) if c.stage == "scale") > 400
 
 
 def test_smoothing_along_frames_trusts_the_scores_as_far_as_their_noise_allows():

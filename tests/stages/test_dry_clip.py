@@ -1,7 +1,6 @@
 """Dry runs on a clip like the user's, repeats that fill a slot, and executors without probabilities."""
 
 from dataclasses import replace
-from functools import cache
 
 import optuna
 import pytest
@@ -69,26 +68,21 @@ def test_every_mechanism_can_be_priced_on_a_single_frame(kind):
 
 @pytest.mark.parametrize("families", [FAMILIES, ("multiturn",), ("retrieve", "multiturn", "roles")])
 def test_a_search_s_seeds_do_not_depend_on_its_clips_or_its_executor(families):
-    terms = Constraints(LIMITS, 8, families)
-    assert default_seeds(replace(terms, clip=ClipShape(0.04, 25), probabilities=False)) == default_seeds(
-        terms
-    )
+    constraints = Constraints(LIMITS, 8, families)
+    assert default_seeds(
+        replace(constraints, clip=ClipShape(0.04, 25), probabilities=False)
+    ) == default_seeds(constraints)
 
 
 @pytest.mark.parametrize(("clip", "probabilities"), [(SHORT, False), (TINY, True)])
 def test_the_builtin_proposer_completes_a_search_on_short_clips(clip, probabilities):
-    terms = Constraints(HarnessSettings(), 256, clip=clip, probabilities=probabilities)
-    world = World({"ctx.retrieve(": 0.05, "runoff": 0.2, "discount_the_guess": 0.2})
-    scored = world._evaluate
-
-    @cache
-    def on_that_clip(source):
-        usage = dry_run(source, terms.limits, 0.9 if probabilities else None, clip=clip)
-        return replace(scored(source), usages=dict.fromkeys(world.question_ids, usage))
-
-    world._evaluate = on_that_clip
-    search = Search(BuiltinProposer(terms), world, world, SearchSettings(candidates=45))
-    run_search(search, default_seeds(terms), optuna.storages.InMemoryStorage(), "search")
+    constraints = Constraints(HarnessSettings(), 256, clip=clip, probabilities=probabilities)
+    world = World(
+        {"ctx.retrieve(": 0.05, "runoff": 0.2, "discount_the_guess": 0.2},
+        lambda source: dry_run(source, constraints.limits, 0.9 if probabilities else None, clip=clip),
+    )
+    search = Search(BuiltinProposer(constraints), world, world, SearchSettings(candidates=45))
+    run_search(search, default_seeds(constraints), optuna.storages.InMemoryStorage(), "search")
     assert {one.stage for one in search.evolved} >= {"warm", "probe", "race", "compose", "merge"}
     assert [one.name for one in search.evolved if one.failed or one.off_axis] == []
     parts = [part for one in search.evolved for part in parse(one.proposal.source).parts]

@@ -37,7 +37,7 @@ from tests.support.agents import (
 from tests.support.scripted import harness
 
 KEY = "sk-not-a-real-key"
-TERMS = Constraints(LIMITS)
+CONSTRAINTS = Constraints(LIMITS)
 SOURCE = harness(RETRIEVE, "frames.sort()", ANSWER)
 HAND_IN = [
     call("write", path="out/1.py", content=SOURCE),
@@ -57,7 +57,7 @@ def settings_of(server, **fields):
     return ProposerSettings(backend="llm", **given)
 
 
-def propose(server, *turns, terms=TERMS, diary=None, parent=None, **fields):
+def propose(server, *turns, constraints=CONSTRAINTS, diary=None, parent=None, **fields):
     """Play the turns, hand in a sound candidate, and return what answered each turn."""
     answers = []
 
@@ -67,7 +67,7 @@ def propose(server, *turns, terms=TERMS, diary=None, parent=None, **fields):
         yield HAND_IN
 
     server.model = model
-    with open_proposer(settings_of(server, **fields), terms, diary or Diary()) as proposer:
+    with open_proposer(settings_of(server, **fields), constraints, diary or Diary()) as proposer:
         proposals = proposer.propose(brief_of(parent or candidate()))
     assert proposals == [Proposal("idea", SOURCE, "base", "H.", ("m",))]
     return answers
@@ -76,7 +76,7 @@ def propose(server, *turns, terms=TERMS, diary=None, parent=None, **fields):
 class Judge:
     """An evaluator that adds a tenth of the questions for each good line."""
 
-    question_ids = tuple(f"q{number:02}" for number in range(20))
+    question_ids = videos = tuple(f"q{number:02}" for number in range(20))
 
     def evaluate(self, batches):
         return [self._evaluate(batch.source) for batch in batches]
@@ -93,7 +93,7 @@ def evolve(**settings):
         Proposal("even", harness("frames = ctx.uniform_indices(8)", ANSWER)),
         Proposal("top", harness(RETRIEVE, ANSWER)),
     ]
-    with ToolServer(model) as server, open_proposer(settings_of(server), TERMS, diary) as proposer:
+    with ToolServer(model) as server, open_proposer(settings_of(server), CONSTRAINTS, diary) as proposer:
         search = Search(proposer, Judge(), MagicMock(), SearchSettings(**settings))
         finalists = run_search(search, seeds, optuna.storages.InMemoryStorage(), "search")
     return search, finalists, model, diary, server
@@ -212,7 +212,7 @@ def test_the_calls_of_a_cut_off_reply_do_not_run(server):
 def test_a_model_that_never_hands_in_ends_the_search_with_the_reason(server, turn, reason, requests):
     server.model = lambda brief: (turn for _ in range(9))
     settings = settings_of(server, turns=4, send_backs=1)
-    with open_proposer(settings, TERMS, Diary()) as proposer, pytest.raises(ToolkitError, match=reason):
+    with open_proposer(settings, CONSTRAINTS, Diary()) as proposer, pytest.raises(ToolkitError, match=reason):
         list(map(proposer.propose, [brief_of(candidate())] * 3))
     assert len(server.bodies) == 3 * 2 * requests
 
@@ -234,7 +234,7 @@ def test_a_server_with_a_short_context_is_sent_fewer_turns(server):
 
 
 def test_a_brief_that_alone_is_refused_costs_only_its_round(server, caplog):
-    with open_proposer(settings_of(server), TERMS, Diary()) as proposer:
+    with open_proposer(settings_of(server), CONSTRAINTS, Diary()) as proposer:
         server.fault = lambda body: None if "Reply with the word" in json.dumps(body) else 400
         assert proposer.propose(brief_of(candidate())) == []
         assert "the server refused its brief" in caplog.text
@@ -249,9 +249,9 @@ def test_frames_are_shown_at_the_multimodal_level(server, takes_images):
         return [Picture(f"{question_id}@{second}".encode()) for second in seconds]
 
     server.fault = lambda body: 400 if "image_url" in json.dumps(body) and not takes_images else None
-    diary, terms = Diary(), replace(TERMS, feedback="multimodal", viewer=viewer)
+    diary, constraints = Diary(), replace(CONSTRAINTS, feedback="multimodal", viewer=viewer)
     turn = [call("frames", question_id="q001", seconds=[2.5])]
-    ((named, shown),) = propose(server, turn, terms=terms, diary=diary)
+    ((named, shown),) = propose(server, turn, constraints=constraints, diary=diary)
     assert named == "frames/001.jpg shows q001 at 2.5 s"
     if takes_images:
         assert base64.b64decode(shown[1]["image_url"]["url"].partition(",")[2]) == b"q001@2.5"
@@ -278,7 +278,7 @@ def test_a_model_that_ends_on_an_empty_message_is_asked_once_more_if_its_work_is
     notes = [call("notes", content="Kept.")]
     choices = chain([empty] * 3, [HAND_IN, empty, notes], repeat(empty))
     server.choose = lambda _: one if (one := next(choices)) is empty else {"message": {"tool_calls": one}}
-    with open_proposer(settings_of(server, retries=6), TERMS, diary) as proposer:
+    with open_proposer(settings_of(server, retries=6), CONSTRAINTS, diary) as proposer:
         assert len(proposer.propose(brief_of(candidate()))) == 1
     assert (len(server.bodies), diary.tokens) == (8, [800, 56])
     assert diary.transcripts[-1][1]["notes"] == "Kept."

@@ -9,10 +9,11 @@ from analysis.stats.warmup import FamilyEvidence, Rung, WarmReport
 from harness.usage import FAMILIES, Usage
 from stages.axes import TEMPLATES
 from stages.brsi import suggest
-from stages.engine.plan import Plan
-from stages.records import Candidate, Evaluation, Proposal, pareto_front
+from stages.engine.objective import Objective
+from stages.merging import added_lines, excess, merge
+from stages.plan import Plan
+from stages.records import Candidate, Evaluation, Proposal
 from stages.slots import audit
-from stages.srsi.merging import added_lines, excess, merge
 from stages.srsi.nominate import screen
 from stages.srsi.warm import choose_pool, has_plateaued
 
@@ -60,7 +61,14 @@ def test_the_warm_up_stops_on_even_rounds_from_the_eighth():
 def test_the_pool_prefers_two_of_a_parent():
     family = [candidate(f"a{n}", 0.9 - n / 100, parent="a") for n in range(5)]
     others = [candidate(name, 0.5, parent=name) for name in "xyz"]
-    assert [one.name for one in choose_pool(others + family)] == ["a0", "a1", "a2", "x", "y", "z"]
+    assert [one.name for one in choose_pool(others + family, Objective().ranked)] == [
+        "a0",
+        "a1",
+        "a2",
+        "x",
+        "y",
+        "z",
+    ]
 
 
 def test_the_front():
@@ -71,7 +79,7 @@ def test_the_front():
         candidate("cheap", 0.5),
         candidate("bad", 0.4),
     ]
-    assert [one.name for one in pareto_front([failed, *others])] == ["best", "cheap"]
+    assert [one.name for one in Objective().front([failed, *others])] == ["best", "cheap"]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +148,8 @@ def test_the_parent_rules():
     archive = [candidate(name, score, parent=parent) for name, (score, parent) in scores.items()]
     archive += [candidate(f"poor{number}", 0.1) for number in range(5)]
     rules = {
-        rule: suggest(rule, archive, random.Random(0)) for rule in ("none", "champion", "random", "clade_ucb")
+        rule: suggest(rule, archive, Objective(), random.Random(0))
+        for rule in ("none", "champion", "random", "clade_ucb")
     }
     assert (rules["none"], rules["champion"], len(set(rules["random"]))) == ([], ["child"], 6)
     # 69.7 + 1.5, then 70 + 1.5/√2, 70 + 1.5/√3 and 65 + 1.5

@@ -1,9 +1,5 @@
-"""Whole searches with a proposer that costs nothing: their timing, their errors and their bad days."""
+"""Whole searches with a proposer that costs nothing: their order, their errors and their bad days."""
 
-import random
-import signal
-import threading
-import time
 from contextlib import nullcontext
 from itertools import count
 
@@ -20,7 +16,6 @@ from stages.settings import SearchSettings
 from tests.support.recorded_scores import Sheets, backbone, child, in_threes
 
 USAGE = Usage(frames=8, retrieve=8)
-NEVER_S = 60
 PLAN = {"opening": None, "cycle": None, "scale": 0}  # the paper's, whose branches are the largest
 
 
@@ -32,7 +27,7 @@ class Lab(Sheets):
         self.pause, self.gain_pp, self.barren = pause, gain_pp, barren
         self.rng = np.random.default_rng(0)
         self.rounds = count(1)
-        self.log, self.threads, self.stage = [], set(), "seed"
+        self.log, self.stage = [], "seed"
         self.storage = optuna.storages.InMemoryStorage()
 
     def run(self, **settings):
@@ -80,59 +75,35 @@ class Lab(Sheets):
 
     def _note(self, *what):
         self.log.append(what)
-        self.threads.add(threading.current_thread())
 
 
-def test_the_record_does_not_depend_on_timing():
-    rng, plain = random.Random(0), Lab()
-    champion = plain.run().champion.name
-    assert any(candidate.stopped for candidate in plain.search.evolved)
-    for slow in ("propose", "evaluate"):
-        lab = Lab(lambda work, _, slow=slow: time.sleep(rng.uniform(0, 0.01 if work == slow else 0.001)))
-        assert (lab.run().champion.name, lab.log) == (champion, plain.log)
-        assert lab.threads == {threading.main_thread()}
+def test_a_search_repeats_itself():
+    first, second = Lab(), Lab()
+    assert (first.run().champion.name, first.log) == (second.run().champion.name, second.log)
+    assert any(candidate.stopped for candidate in first.search.evolved)
 
 
-def test_branches_are_evaluated_together_while_others_are_proposed_for():
-    evaluating, proposing, met = threading.Event(), threading.Event(), []
-
-    def pause(work, stage):
-        if stage == "probe" and work == "evaluate":
-            evaluating.set()
-            met.append(proposing.wait(NEVER_S))
-        elif stage == "probe" and lab.stage == "probe":
-            proposing.set()
-            met.append(evaluating.wait(NEVER_S))
-
-    lab = Lab(pause)
+def test_branches_are_evaluated_together():
+    lab = Lab()
     lab.run()
-    assert set(met) == {True}
     axes = {candidate.proposal.source: candidate.axis for candidate in lab.search.evolved}
     assert max(len({axes.get(batch.source) for batch in part}) for part in lab.parts) > 1
 
 
-@pytest.mark.parametrize("failing", ["propose", "evaluate", "Ctrl-C"])
-def test_an_error_on_either_side_ends_the_search_while_the_other_is_busy(failing):
-    busy, released, waited_out = threading.Event(), threading.Event(), []
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("failing", ["propose", "evaluate"])
+def test_an_error_in_the_branches_ends_the_search_at_once_and_leaves_no_trial_running(failing, error):
+    calls = []
 
     def pause(work, stage):
-        if lab.stage != "probe":
-            return
-        if work == failing:
-            busy.wait(NEVER_S)
-            raise OSError(failing)
-        if (work, failing) == ("evaluate", "Ctrl-C"):
-            busy.wait(NEVER_S)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        busy.set()
-        waited_out.append(not released.wait(NEVER_S))
+        calls.append((work, lab.stage))
+        if calls[-1] == (failing, "probe"):
+            raise error
 
-    lab, previous = Lab(pause), signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt if failing == "Ctrl-C" else OSError):
+    lab = Lab(pause)
+    with pytest.raises(error):
         lab.run()
-    released.set()
-    signal.signal(signal.SIGINT, previous)
-    assert not any(waited_out)
+    assert calls.index((failing, "probe")) == len(calls) - 1
     assert {trial.state for trial in lab.trials()} == {TrialState.FAIL}
 
 

@@ -14,7 +14,7 @@ from stages.proposers.builtin import BuiltinProposer
 from stages.proposers.builtin.recipe import Part, parse
 from stages.proposers.constraints import Constraints
 from stages.protocols import Edit
-from stages.records import Proposal, ranked
+from stages.records import Proposal
 from stages.search import run_search
 from stages.seeding import default_seeds
 from stages.settings import SearchSettings
@@ -24,8 +24,8 @@ EFFECTS = {"ctx.retrieve(": 0.05, "discount_the_guess": 0.1, "shot_timeline": 0.
 
 
 class Watched(BuiltinProposer):
-    def __init__(self, seed=0, **terms):
-        super().__init__(Constraints(LIMITS, 64, seed=seed, **terms))
+    def __init__(self, seed=0, **constraints):
+        super().__init__(Constraints(LIMITS, 64, seed=seed, **constraints))
         self.briefs = []
 
     def propose(self, brief):
@@ -36,9 +36,9 @@ class Watched(BuiltinProposer):
 def run(candidates, proposer=None, effects=EFFECTS, **settings):
     world, storage = World(effects), optuna.storages.InMemoryStorage()
     settings = SearchSettings(candidates=candidates, **settings)
-    terms = Constraints(LIMITS, 64, settings.families)
+    constraints = Constraints(LIMITS, 64, settings.families)
     search = Search(proposer or Watched(families=settings.families), world, world, settings)
-    finalists = run_search(search, default_seeds(terms), storage, "search")
+    finalists = run_search(search, default_seeds(constraints), storage, "search")
     studies = {
         name.split("/")[1]: optuna.load_study(study_name=name, storage=storage)
         for name in optuna.get_all_study_names(storage)
@@ -184,11 +184,11 @@ def test_brsi_judges_each_round_against_the_champion_of_the_moment():
     search, finalists, _, studies = run(18, method="brsi", parents="champion")
     assert ([candidate.stage for candidate in search.evolved], studies) == (["brsi"] * 18, {})
     for start in range(0, 18, 3):
-        champion = ranked(search.seeds + search.evolved[:start])[0].name
+        champion = search.objective.ranked(search.seeds + search.evolved[:start])[0].name
         assert {(c.reference, c.proposal.parent) for c in search.evolved[start : start + 3]} == {
             (champion, champion)
         }
-    assert finalists.champion is ranked(search.evolved)[0]
+    assert finalists.champion is search.objective.ranked(search.evolved)[0]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,10 @@ def test_a_limited_space_has_its_own_seeds_and_keeps_to_itself(families):
 def test_a_candidate_outside_the_space_fails():
     search = run(15, Watched(), method="brsi", families="retrieve,multiturn,analyze")[0]
     assert any("outside the search space" in str(c.evaluation.failure) for c in search.evolved)
-    assert all(set(c.usage.families) <= {"retrieve", "multiturn", "analyze"} for c in ranked(search.evolved))
+    assert all(
+        set(c.usage.families) <= {"retrieve", "multiturn", "analyze"}
+        for c in search.objective.ranked(search.evolved)
+    )
 
 
 def test_the_free_only_warm_up():
@@ -227,7 +230,11 @@ def test_axes_of_the_user_and_of_the_proposer():
 
 def test_selection_under_a_frame_cap():
     search, finalists, _, _ = run(15, select_under_frames=8)
-    cheap = [candidate for candidate in ranked(search.seeds + search.evolved) if candidate.usage.frames <= 8]
+    cheap = [
+        candidate
+        for candidate in search.objective.ranked(search.seeds + search.evolved)
+        if candidate.usage.frames <= 8
+    ]
     assert finalists.champion is cheap[0]
 
 

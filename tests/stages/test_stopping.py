@@ -1,20 +1,17 @@
 """The stopping rule, and what the stages conclude in spite of it."""
 
 from math import sqrt
-from pathlib import Path
 from statistics import NormalDist, fmean
 
 import numpy as np
 import pytest
 
 from analysis.stats.stopping import completed, outlook
-from harness.usage import Exchange, Usage
-from stages.engine.order import Order
-from stages.engine.stopping import full_verdicts
-from stages.engine.tables import TraceStore, TraceTable, UsageTable
-from stages.records import Trace, pareto_front, ranked
-from stages.srsi.warm import _observe
-from tests.support.recorded_scores import Contest, backbone, child, in_threes
+from harness.usage import Usage
+from stages.engine.order import QuestionOrder
+from stages.srsi.compose import LATTICE
+from stages.srsi.warm import WARM_UP, observation_of
+from tests.support.recorded_scores import Contest, backbone, child, full_verdicts, in_threes
 
 VIDEOS = in_threes(450)
 REFERENCE = backbone(np.random.default_rng(0), VIDEOS)
@@ -49,12 +46,12 @@ def test_only_uncertain_gains_move_and_towards_the_rest():
 
 def test_the_order_is_seeded_and_parts_keep_videos_whole():
     ids, videos = [f"q{number}" for number in range(450)], [number % 150 for number in range(450)]
-    order = Order(ids, videos, 0)
-    assert order.ids == Order(ids, videos, 0).ids != Order(ids, videos, 1).ids
+    order = QuestionOrder(ids, videos, 0)
+    assert order.ids == QuestionOrder(ids, videos, 0).ids != QuestionOrder(ids, videos, 1).ids
     assert sorted(order.ids) == sorted(ids)
     assert {len({int(key[1:]) % 150 for key in order.ids[at : at + 3]}) for at in range(0, 450, 3)} == {1}
     assert [order.part_end(0, running) for running in (1, 3, 12)] == [111, 63, 27]
-    assert Order(ids, [0] * 450, 0).part_end(0, 3) == 450
+    assert QuestionOrder(ids, [0] * 450, 0).part_end(0, 3) == 450
 
 
 @pytest.mark.parametrize(("n_questions", "most"), [(450, 63), (24, 12)])
@@ -67,24 +64,24 @@ def test_the_hopeless_stop_and_the_rest_go_on(n_questions, most):
     assert level.scores == list(reference)
     asked = [contest.reference.evaluation.scores[key] for key in lost.evaluation.scores]
     assert lost.verdict.gain_pp == pytest.approx(-100 * fmean(asked))
-    assert ranked([lost]) == pareto_front([lost]) == []
+    assert contest.search.objective.ranked([lost]) == contest.search.objective.front([lost]) == []
 
 
 def test_without_stopping_and_in_the_lattice_all_questions_are_asked_at_once():
-    for contest, stage in (
-        (Contest(REFERENCE, VIDEOS, stop_alpha=None), "merge"),
-        (Contest(REFERENCE, VIDEOS), "compose"),
+    for contest, policy in (
+        (Contest(REFERENCE, VIDEOS, stop_alpha=None), None),
+        (Contest(REFERENCE, VIDEOS), LATTICE),
     ):
-        assert len(contest.run([HOPELESS], stage)[0].scores) == 450
+        assert len(contest.run([HOPELESS], policy)[0].scores) == 450
         assert len(contest.sheets.parts) == 1
 
 
 def test_a_removal_gets_its_full_score_and_the_report_counts_the_stopped():
     retrieving = Usage(frames=8, retrieve=8)
     contest = Contest(REFERENCE, VIDEOS, retrieving)
-    (removal,), (other,) = contest.run([HOPELESS], "warm"), contest.run([HOPELESS], "warm", retrieving)
+    (removal,), (other,) = contest.run([HOPELESS], WARM_UP), contest.run([HOPELESS], WARM_UP, retrieving)
     assert (removal.slot, removal.stopped, other.slot, other.stopped) == ("removal", False, "free", True)
-    observed = _observe(other, contest.search.order.ids)
+    observed = observation_of(other, contest.search.order.ids)
     assert np.isnan(observed.scores).sum() == 450 - len(other.scores)
     assert observed.doubt_pp == other.projection.stderr_pp > 0
 
@@ -113,16 +110,3 @@ def test_stopping_saves_questions_spares_winners_and_leaves_the_mean_verdict_unb
     assert fmean(lost) < 0.1
     assert as_seen < -0.6
     assert abs(ours) < 0.35
-
-
-def test_tables_give_back_what_they_were_given():
-    positions = {"b": 0, "a": 1, "c": 2, "unasked": 3}
-    usages = [Usage(8, 1), Usage(16, 2, memory=0.1), Usage(8, 1)]
-    replies = [np.random.default_rng(0).bytes(size).hex() for size in (1, 2**19, 3)]
-    traces = [Trace("Q?", ("x", "y"), "A", None, [Exchange(("<1 seconds>",), "P", one)]) for one in replies]
-    store, n_open = TraceStore(), len(list(Path("/dev/fd").iterdir()))
-    pairs = [(TraceTable(positions, some, store), some) for some in [traces, traces[::-1]] * 2]
-    assert len(list(Path("/dev/fd").iterdir())) <= n_open + 1
-    for table, values in (UsageTable(positions, usages), usages), *pairs:
-        assert table == dict(zip("bac", values, strict=True))
-        assert table.get("unasked") is table.get("unknown") is None

@@ -14,12 +14,13 @@ LIMITS = HarnessSettings(frames=8, pool_fps=0.2)
 class World:
     """An evaluator and a ledger. More frames are worth nothing here."""
 
-    def __init__(self, effects):
+    def __init__(self, effects, usage_of=lambda source: dry_run(source, LIMITS, 0.9)):
         rng = random.Random(0)
         self.difficulty = {f"q{number:03}": rng.random() for number in range(300)}
-        self.question_ids = list(self.difficulty)
+        self.question_ids = self.videos = list(self.difficulty)
         self.effects = effects
         self.reports = {}
+        self._usage_of = usage_of
         self._evaluate = cache(self._evaluate)
 
     def evaluate(self, batches):
@@ -30,7 +31,7 @@ class World:
         rng = random.Random(source)
         noise = 0.1 if self.effects else 0
         scores = {key: float(hard + rng.gauss(0, noise) < skill) for key, hard in self.difficulty.items()}
-        return Evaluation(scores, dict.fromkeys(scores, dry_run(source, LIMITS, 0.9)))
+        return Evaluation(scores, dict.fromkeys(scores, self._usage_of(source)))
 
     def section(self, stage):
         return nullcontext()

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from analysis.stats.stopping import full_gains
 from harness.usage import Usage
 from stages.engine.loop import Round, Search
+from stages.engine.policy import Policy
 from stages.protocols import Brief
 from stages.records import Evaluation, Proposal
 from stages.settings import SearchSettings
@@ -51,10 +53,17 @@ class Contest:
         (self.reference,) = self.run([reference], usage=usage)
         self.sheets.parts.clear()
 
-    def run(self, sheets, stage="merge", usage=PLAIN):
+    def run(self, sheets, policy=None, usage=PLAIN):
         name = self.reference.name
         proposals = [self.sheets.proposal(scores, name, usage) for scores in sheets]
-        return self.search.try_out([Round(Brief(stage, [self.reference], [name], self.reference), proposals)])
+        brief = Brief("merge", [self.reference], [name], self.reference)
+        return self.search.try_out([Round(brief, proposals, policy or Policy())])
+
+
+def full_verdicts(candidates):
+    """With the stopped ones' estimated, as a branch estimates them from its trials."""
+    stderrs = [candidate.projection.stderr_pp if candidate.stopped else 0 for candidate in candidates]
+    return full_gains([candidate.verdict.gain_pp for candidate in candidates], stderrs)
 
 
 def in_threes(n_questions):

@@ -38,7 +38,7 @@ def written(*lines, **fields):
     return {"out/1.py": harness(*lines), "out/1.json": declared(**fields)}
 
 
-def shown(hire, brief, **terms):
+def shown(hire, brief, **constraints):
     """The files that an agent finds."""
     found = {}
 
@@ -47,5 +47,5 @@ def shown(hire, brief, **terms):
         found.update({str(path.relative_to(workspace.folder)): path.read_text() for path in paths})
         return SOUND
 
-    hire(look, **terms)[0].propose(brief)
+    hire(look, **constraints)[0].propose(brief)
     return found

@@ -5,6 +5,7 @@ from collections import Counter
 import optuna
 
 from stages.engine.loop import Search
+from stages.engine.objective import Objective
 from stages.records import Proposal
 from stages.search import run_search
 from stages.settings import SearchSettings
@@ -19,13 +20,15 @@ SEED_FRAMES = 216 * QUESTIONS
 PAPER = {"stop_alpha": None, "opening": None, "cycle": None, "scale": 0}
 
 
-def run(proposer=None, kind=None, evaluator=Evaluator, **settings):
+def run(proposer=None, kind=None, evaluator=Evaluator, objective=None, storage=None, **settings):
     evaluator = evaluator(World(kind or Kind(questions=QUESTIONS), 0))
     proposer = proposer or Proposer(0, "blindfolded")
     costs = {"tokens": lambda: 1000 * proposer.proposals, "seconds": lambda: 360 * proposer.proposals}
-    search = Search(proposer, evaluator, Ledger(), SearchSettings(**settings), **costs)
+    search = Search(
+        proposer, evaluator, Ledger(), SearchSettings(**settings), objective or Objective(), **costs
+    )
     seeds = [Proposal(name, seed.source) for name, seed in SEEDS.items()]
-    return search, run_search(search, seeds, optuna.storages.InMemoryStorage(), "search")
+    return search, run_search(search, seeds, storage or optuna.storages.InMemoryStorage(), "search")
 
 
 def stages_of(search):

@@ -39,7 +39,7 @@ class Scorer:
         forgive: bool = False,
         on_answer: Callable[[Answer], None] = lambda _: None,
     ) -> list[Results]:
-        """A sheet for each source on its questions.
+        """The results of each source on its questions.
 
         A crash fails the harness and ends its work: of several, the first by video and id, whichever
         came in first. With `forgive`, as on held-out questions, where nothing is selected, a crash costs

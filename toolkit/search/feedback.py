@@ -6,9 +6,9 @@ from analysis.stats.intervals import video_codes
 from harness.answers.spans import Span, span_text
 from harness.runtime import Runtime
 from harness.video.picture import Picture
-from stages.proposers.constraints import Feedback
-from stages.protocols import Batch
+from stages.protocols import EvaluationRequest
 from stages.records import Evaluation, Trace
+from stages.settings import Feedback
 from toolkit.data.questions import Question
 from toolkit.data.results import Answer, Results
 from toolkit.evaluation.scoring import Scorer
@@ -24,9 +24,11 @@ class ValidationEvaluator:
         self.question_ids = list(self._questions)
         self.videos = video_codes([question.unit for question in questions]).tolist()
 
-    def evaluate(self, batches: Sequence[Batch]) -> list[Evaluation]:
-        jobs = [(batch.source, [self._questions[key] for key in batch.question_ids]) for batch in batches]
-        return list(map(self._feedback, batches, self._scorer.score(jobs)))
+    def evaluate(self, requests: Sequence[EvaluationRequest]) -> list[Evaluation]:
+        jobs = [
+            (request.source, [self._questions[key] for key in request.question_ids]) for request in requests
+        ]
+        return list(map(self._feedback, requests, self._scorer.score(jobs)))
 
     def view(
         self, runtime: Runtime, max_pixels: int, question_id: str, seconds: Sequence[float]
@@ -37,11 +39,11 @@ class ValidationEvaluator:
         clip = runtime.videos.clip(question.path, question.end_s, question.start_s)
         return clip.pictures([clip.index_at(second) for second in seconds], max_pixels)
 
-    def _feedback(self, batch: Batch, results: Results) -> Evaluation:
-        # The share of empty answers is of all validation questions, however few the batch holds.
-        if failure := self._scorer.results(batch.source, list(self._questions.values())).failure:
+    def _feedback(self, request: EvaluationRequest, results: Results) -> Evaluation:
+        # The share of empty answers is of all validation questions, however few the request names.
+        if failure := self._scorer.results(request.source, list(self._questions.values())).failure:
             return Evaluation(failure=failure.kind if self._blindfolded else str(failure))
-        answers = dict(zip(batch.question_ids, results.answers, strict=True))
+        answers = dict(zip(request.question_ids, results.answers, strict=True))
         return Evaluation(
             scores={key: answer.score for key, answer in answers.items()},
             usages={key: answer.outcome.usage for key, answer in answers.items()},

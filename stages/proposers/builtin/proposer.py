@@ -10,6 +10,7 @@ from math import log2
 import numpy as np
 
 from stages.axes import FRAME_CHANGE, TEMPLATES, Axis, Charter
+from stages.merging import collide
 from stages.proposers.builtin import moves
 from stages.proposers.builtin.beliefs import Beliefs, Vector, predicted
 from stages.proposers.builtin.costs import Costs
@@ -17,9 +18,8 @@ from stages.proposers.builtin.moves import Move
 from stages.proposers.builtin.recipe import Recipe, nearest_recipe, parse
 from stages.proposers.constraints import Constraints
 from stages.protocols import Brief, Edit, Nomination
-from stages.records import Candidate, Proposal, ranked
+from stages.records import Candidate, Proposal
 from stages.slots import Slot, audit
-from stages.srsi.compose import collide
 
 WORDING = Axis("wording", "how the question is put, with the same frames and calls", (), needs_family=False)
 
@@ -48,17 +48,17 @@ Recipes = dict[Candidate, Recipe]  # best first
 class BuiltinProposer:
     """It remembers nothing between calls, so one branch learns nothing of another."""
 
-    def __init__(self, terms: Constraints) -> None:
-        self._costs = Costs(terms)
-        self._terms = terms
+    def __init__(self, constraints: Constraints) -> None:
+        self._costs = Costs(constraints)
+        self._constraints = constraints
 
     def propose(self, brief: Brief) -> list[Proposal]:
         recipes, beliefs = self._study(brief.archive)
-        unranked = (c for c in brief.archive if (c.failed or c.stopped) and c.stage != "seed")
+        unranked = (c for c in brief.archive if not c.fully_scored and c.stage != "seed")
         tried = {*recipes.values(), *map(self._recipe, unranked)}
         axis = brief.charter.axis if brief.charter else None
         rng = np.random.default_rng(
-            [self._terms.seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
+            [self._constraints.seed, len(brief.archive), zlib.crc32(f"{brief.stage} {axis}".encode())]
         )
         parents = [candidate for candidate in recipes if candidate.name in brief.parents]
         favoured = [parent for parent in parents if parent.name in brief.suggested] or parents[:_PARENTS]
@@ -118,7 +118,10 @@ class BuiltinProposer:
         for options in (filter(sources, chain(singles, pairs)), singles):
             for option in self._passing(axis, backbone, options, recipes, beliefs.mean):
                 result = option.move.result
-                if result != base and not any(collide(backbone, result.source(), other) for other in avoid):
+                clashes = (
+                    collide(backbone.proposal.source, one.proposal.source, result.source()) for one in avoid
+                )
+                if result != base and not any(clashes):
                     proposal = option.proposal("carries the branch's mechanism")
                     return Edit(proposal, sources(option), _gain(beliefs.mean, base, result))
         return None
@@ -129,20 +132,21 @@ class BuiltinProposer:
         return (
             None
             if candidate.failed
-            else nearest_recipe(candidate.usage, self._terms.limits.frames, self._terms.kinds)
+            else nearest_recipe(candidate.usage, self._constraints.limits.frames, self._constraints.kinds)
         )
 
     def _study(self, archive: Sequence[Candidate]) -> tuple[Recipes, Beliefs]:
         """The fully scored candidates' recipes, best first, and what all the scores say."""
-        recipes = {candidate: recipe for candidate in ranked(archive) if (recipe := self._recipe(candidate))}
+        ranking = self._constraints.objective.ranked(archive)
+        recipes = {candidate: recipe for candidate in ranking if (recipe := self._recipe(candidate))}
         stopped = {recipe: c for c in archive if c.stopped and (recipe := self._recipe(c))}
         # A repeat of a recipe has the same answers, so it is no further evidence.
         evidence = stopped | {recipe: candidate for candidate, recipe in recipes.items()}
         return recipes, Beliefs(list(evidence.items()))
 
     def _net_promise(self, recipes: Recipes, effects: Vector, price_pp: float, option: Option) -> float:
-        frames = max(self._costs.estimated_frames(option.move.result), 1)
-        return _promise(option, recipes, effects) - price_pp * log2(frames)
+        cost = max(self._costs.estimated_cost(option.move.result), 1)
+        return _promise(option, recipes, effects) - price_pp * log2(cost)
 
     def _on_axis(
         self, axis: Axis, backbone: Candidate, parents: Sequence[Candidate], recipes: Recipes, effects: Vector
@@ -211,7 +215,7 @@ class BuiltinProposer:
 
     def _is_idle(self, option: Option) -> bool:
         """Whether it adds what can do nothing without probabilities. What its parent has may stay."""
-        if self._terms.has_probabilities:
+        if self._constraints.has_probabilities:
             return False
         needy = {part for part in option.move.result.parts if part.needs_probabilities}
         return bool(needy) and not needy <= set((self._recipe(option.parent) or Recipe(1)).parts)

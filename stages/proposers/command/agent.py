@@ -21,7 +21,7 @@ from stages.proposers.command.output import Output
 from stages.proposers.command.products import products_in, restore
 from stages.proposers.command.reach import environment, find_command, locale, reach_of, secrets
 from stages.proposers.command.relay import Relay
-from stages.proposers.constraints import Journal
+from stages.proposers.constraints import ProposerLog
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 
@@ -37,9 +37,9 @@ class CommandAgent:
 
     has_shell = True
 
-    def __init__(self, settings: ProposerSettings, journal: Journal) -> None:
+    def __init__(self, settings: ProposerSettings, log: ProposerLog) -> None:
         self._settings = settings
-        self._journal = journal
+        self._log = log
         self._has_worked = False
 
     def work(self, workspace: Workspace, brief: str) -> None:
@@ -47,7 +47,7 @@ class CommandAgent:
 
         The first is retried once the command has been seen to work, since it is then an outage.
         """
-        stopped, products = self._journal.once(
+        stopped, products = self._log.once(
             "command", lambda: (self._insist(workspace, brief), products_in(workspace.folder))
         )
         restore(workspace.folder, products)
@@ -66,7 +66,7 @@ class CommandAgent:
                 time.sleep(_FIRST_WAIT_S * 2**attempt)
             return self._run(workspace, brief, transcript)
         finally:
-            self._journal.transcribe("command", transcript)
+            self._log.transcribe("command", transcript)
 
     def _run(self, workspace: Workspace, brief: str, transcript: dict[str, object]) -> str | None:
         """Why it stopped early, if it did."""
@@ -82,7 +82,7 @@ class CommandAgent:
             finally:
                 transcript.update(status=status, output=output.text())
                 if tokens := output.tokens():
-                    self._journal.spend(*tokens)
+                    self._log.spend(*tokens)
         if status == 0:
             self._has_worked = True
             return None

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from stages.proposers.workspace.desk import NOTES
 from stages.proposers.workspace.files import Files, WorkError
+from stages.proposers.workspace.folder import NOTES
 
 _MAX_FILES = 64
 

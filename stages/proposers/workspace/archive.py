@@ -10,8 +10,9 @@ from weakref import WeakKeyDictionary
 
 from analysis.stats.verdicts import Verdict, verdict
 from harness.usage import Usage
+from stages.engine.objective import Objective
 from stages.proposers.workspace.files import Files, clipped
-from stages.records import Candidate, ranked
+from stages.records import Candidate
 
 _COUNTERS = [field.name for field in fields(Usage)]
 _COLUMNS = "name score gain noise flips frames calls families stage parent may_be_parent mechanisms remark"
@@ -25,6 +26,7 @@ _question_tables: WeakKeyDictionary[Candidate, str] = WeakKeyDictionary()
 class Archive:
     candidates: Sequence[Candidate]
     reference: Candidate
+    objective: Objective
     parents: Sequence[str] = ()
 
     @property
@@ -38,14 +40,15 @@ class Archive:
     @property
     def noise_pp(self) -> float | None:
         """The median σ of the verdicts against the reference, without clones."""
-        verdicts = map(self._verdict, ranked(self.candidates))
+        verdicts = map(self._verdict, self.objective.ranked(self.candidates))
         noises = [one.stderr_pp for one in verdicts if one.footprint]
         return median(noises) if noises else None
 
     @property
     def excerpt(self) -> str:
         """The leaderboard's best and latest rows: as long for 150 candidates as for 20."""
-        shown = {self.reference, *ranked(self.candidates)[:_BEST], *self.candidates[-_LATEST:]}
+        best = self.objective.ranked(self.candidates)[:_BEST]
+        shown = {self.reference, *best, *self.candidates[-_LATEST:]}
         return self._leaderboard(candidate for candidate in self._in_order() if candidate in shown)
 
     def lay_out(self, files: Files) -> None:
@@ -61,7 +64,8 @@ class Archive:
 
     def _in_order(self) -> list[Candidate]:
         everyone = dict.fromkeys([*self.candidates, self.reference])
-        return [*ranked(everyone), *(c for c in everyone if c.stopped), *(c for c in everyone if c.failed)]
+        stopped, failed = [c for c in everyone if c.stopped], [c for c in everyone if c.failed]
+        return [*self.objective.ranked(everyone), *stopped, *failed]
 
     def _verdict(self, candidate: Candidate) -> Verdict:
         return verdict(self.reference.scores_beside(candidate), candidate.scores)

@@ -17,8 +17,8 @@ from harness.sandbox.wire import ALLOWED_MODULES
 from stages.axes import FRAME_CHANGE, TEMPLATES
 from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.archive import Archive, folder_of
-from stages.proposers.workspace.desk import FRAMES_AT_ONCE, FRAMES_IN_ALL, MAX_NOTES_CHARS
 from stages.proposers.workspace.files import clipped
+from stages.proposers.workspace.folder import FRAMES_AT_ONCE, FRAMES_IN_ALL, MAX_NOTES_CHARS
 from stages.proposers.workspace.interface import interface
 from stages.protocols import Brief, Edit, Nomination
 
@@ -27,7 +27,7 @@ _SUFFIX = ".md.j2"
 
 
 @dataclass(frozen=True)
-class Facts:
+class TemplateVariables:
     """The variables of a template that differ from call to call."""
 
     terms: Constraints
@@ -69,9 +69,9 @@ class Briefs:
         if overrides:
             self._check(overrides)
 
-    def render(self, task: str, facts: Facts) -> str:
+    def render(self, task: str, variables: TemplateVariables) -> str:
         with _blaming(task + _SUFFIX):
-            text = self._environment.get_template(task + _SUFFIX).render(vars(facts))
+            text = self._environment.get_template(task + _SUFFIX).render(vars(variables))
         return text.encode(errors="replace").decode()  # JSON lets an agent write half a surrogate pair
 
     def _check(self, folder: Path) -> None:
@@ -83,7 +83,10 @@ class Briefs:
                 f"proposer.templates: {fault or f'{folder} is not a folder of templates'}. "
                 f"Copy files from {SHIPPED} and keep their names: {', '.join(known)}."
             )
-        variables = {one.name for one in fields(Facts)} | {"slot", "axis"}  # these two in included files
+        variables = {one.name for one in fields(TemplateVariables)} | {
+            "slot",
+            "axis",
+        }  # these two in included files
         for path in paths:
             with _blaming(path.name):
                 tree = self._environment.parse(path.read_text(encoding="utf-8"), path.name)

@@ -9,8 +9,8 @@ from harness.guard import violations
 from harness.syntax import parse_source
 from harness.usage import Usage
 from stages.proposers.constraints import Constraints
+from stages.proposers.workspace.dry_runs import DryRun, DryRunner
 from stages.proposers.workspace.files import WorkError
-from stages.proposers.workspace.rehearsal import Rehearsal, Rehearser
 from stages.protocols import Brief
 from stages.records import Candidate, Proposal
 from stages.slots import Slot, audit
@@ -23,13 +23,13 @@ _SLOT_RULES = {
 
 
 class Reviewer:
-    def __init__(self, terms: Constraints, rehearser: Rehearser) -> None:
-        self._terms = terms
-        self._rehearser = rehearser
+    def __init__(self, constraints: Constraints, dry_runner: DryRunner) -> None:
+        self._constraints = constraints
+        self._dry_runner = dry_runner
 
     def review(
         self, proposal: Proposal, brief: Brief, slot: Slot, known: Sequence[Proposal]
-    ) -> tuple[Proposal, Rehearsal]:
+    ) -> tuple[Proposal, DryRun]:
         """The proposal and its dry run, if it passes.
 
         Where it may repeat one of the `known` harnesses it takes that one's source, and so its answers.
@@ -45,16 +45,16 @@ class Reviewer:
         is_free = slot.kind == "free" and brief.charter is None
         if is_free and _shape(source, constants=False) == _shape(parent.proposal.source, constants=False):
             raise WorkError(f"it changes only constants of {parent.name}; a free slot changes a mechanism")
-        rehearsal = self._rehearser.run(source)
-        if rehearsal.failure:
-            raise WorkError(f"it fails in a dry run: {rehearsal.failure}")
-        self._check_families(rehearsal.mean, slot)
+        dry_run = self._dry_runner.run(source)
+        if dry_run.failure:
+            raise WorkError(f"it fails in a dry run: {dry_run.failure}")
+        self._check_families(dry_run.mean, slot)
         self._check_counters(source, parent, brief, slot)
-        return replace(proposal, source=source), rehearsal
+        return replace(proposal, source=source), dry_run
 
     def _check_families(self, usage: Usage, slot: Slot) -> None:
-        if outside := [name for name in usage.families if name not in self._terms.families]:
-            allowed = ", ".join(self._terms.families) or "none"
+        if outside := [name for name in usage.families if name not in self._constraints.families]:
+            allowed = ", ".join(self._constraints.families) or "none"
             raise WorkError(f"it uses {', '.join(outside)}; the families of this search are {allowed}")
         if slot.kind == "removal" and slot.family in usage.families:
             raise WorkError(f"it still uses {slot.family}, which this slot removes")
@@ -63,7 +63,7 @@ class Reviewer:
         def wrong_slot(before: Usage, after: Usage) -> str | None:
             return None if audit(before, after) == slot.kind else _SLOT_RULES[slot.kind]
 
-        objection = self._rehearser.clear_objection
+        objection = self._dry_runner.clear_objection
         if slot.kind != "free" and (reason := objection(wrong_slot, source, parent, parent)):
             raise WorkError(reason)
         if brief.charter and (

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from stages.axes import TEMPLATES, Axis, Charter
+from stages.merging import collide, restructures
 from stages.proposers.workspace.files import Files, WorkError, clipped
 from stages.proposers.workspace.forms import CandidateForm, CharterForm, EditForm, parsed, read_json
 from stages.proposers.workspace.review import Reviewer
 from stages.protocols import Brief, Edit, Nomination
 from stages.records import Proposal
 from stages.slots import Slot
-from stages.srsi.compose import collide
-from stages.srsi.merging import restructures
 
 T = TypeVar("T")
 
@@ -24,7 +23,9 @@ _FEWEST_AXES = 2  # a race needs two
 
 
 @dataclass
-class Outcome(Generic[T]):
+class ReviewedWork(Generic[T]):
+    """What an agent handed in, sorted into what is accepted and why the rest is not."""
+
     accepted: list[T] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # on what was accepted
     reasons: list[str] = field(default_factory=list)  # why the rest was not
@@ -41,23 +42,23 @@ class Outcome(Generic[T]):
             self.reasons.append(clipped(f"{place}: {error}", 1200))
 
 
-def read_proposals(files: Files, brief: Brief, reviewer: Reviewer) -> Outcome[Proposal]:
-    outcome: Outcome[Proposal] = Outcome()
+def read_proposals(files: Files, brief: Brief, reviewer: Reviewer) -> ReviewedWork[Proposal]:
+    work: ReviewedWork[Proposal] = ReviewedWork()
     archived = [candidate.proposal for candidate in brief.archive]
     for number, slot in enumerate(brief.slots, 1):
-        with outcome.judging(f"slot {number}"):
+        with work.judging(f"slot {number}"):
             source, path = files.text(f"out/{number}.py"), f"out/{number}.json"
             form = parsed(CandidateForm, read_json(files, path), path)
             proposal = Proposal(form.name, source, form.parent, form.hypothesis, form.mechanisms)
-            proposal, rehearsal = reviewer.review(proposal, brief, slot, [*archived, *outcome.accepted])
-            outcome.accept(proposal, f"slot {number}: passes. Dry run: {rehearsal}")
-    return outcome
+            proposal, dry_run = reviewer.review(proposal, brief, slot, [*archived, *work.accepted])
+            work.accept(proposal, f"slot {number}: passes. Dry run: {dry_run}")
+    return work
 
 
-def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Reviewer) -> Outcome[Edit]:
-    outcome: Outcome[Edit] = Outcome()
+def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Reviewer) -> ReviewedWork[Edit]:
+    work: ReviewedWork[Edit] = ReviewedWork()
     backbone = brief.reference
-    with outcome.judging("the edit"):
+    with work.judging("the edit"):
         source = files.text("out/edit.py")
         form = parsed(EditForm, read_json(files, "out/edit.json"), "out/edit.json")
         own = [candidate.name for candidate in brief.archive if candidate.axis]
@@ -69,33 +70,33 @@ def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Revie
                 f"start again from {backbone.name} and change only the lines that the mechanism needs"
             )
         proposal = Proposal("edit", source, backbone.name, form.hypothesis, form.mechanisms)
-        proposal, rehearsal = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
+        proposal, dry_run = reviewer.review(proposal, brief, Slot(), [backbone.proposal])
         for number, other in enumerate(avoid, 1):
-            if collide(backbone, source, other):
+            if collide(backbone.proposal.source, other.proposal.source, source):
                 raise WorkError(
                     f"it changes lines that settled/{number}.diff changes too, or defines a name that it "
                     "defines; leave its lines and names alone"
                 )
         edit = Edit(proposal, list(dict.fromkeys(form.drawn_from)), form.expected_pp)
-        outcome.accept(edit, f"the edit: passes. Dry run: {rehearsal}")
-    return outcome
+        work.accept(edit, f"the edit: passes. Dry run: {dry_run}")
+    return work
 
 
-def read_charters(files: Files, nomination: Nomination, families: Sequence[str]) -> Outcome[Charter]:
-    outcome: Outcome[Charter] = Outcome()
-    with outcome.judging("the charters"):
+def read_charters(files: Files, nomination: Nomination, families: Sequence[str]) -> ReviewedWork[Charter]:
+    work: ReviewedWork[Charter] = ReviewedWork()
+    with work.judging("the charters"):
         entries = read_json(files, _CHARTERS)
         if not isinstance(entries, list) or len(entries) > _MAX_CHARTERS:
             raise WorkError(f"{_CHARTERS} must be a list, with one object for each axis")
         for number, entry in enumerate(entries, 1):
-            with outcome.judging(f"charter {number}"):
+            with work.judging(f"charter {number}"):
                 form = parsed(CharterForm, entry, _CHARTERS)
-                axis = _axis(form, nomination, [charter.axis for charter in outcome.accepted], families)
+                axis = _axis(form, nomination, [charter.axis for charter in work.accepted], families)
                 charter = Charter(axis, **form.model_dump(exclude={"axis", "test"}))
-                outcome.accept(charter, f"charter {number} ({axis.name}): passes")
-        if lack := _lacking(outcome.accepted, nomination):
+                work.accept(charter, f"charter {number} ({axis.name}): passes")
+        if lack := _lacking(work.accepted, nomination):
             raise WorkError(lack)
-    return outcome
+    return work
 
 
 def _lacking(charters: Sequence[Charter], nomination: Nomination) -> str | None:

@@ -10,8 +10,8 @@ from pydantic import PositiveInt, ValidationError, create_model
 
 from harness.video.picture import Picture
 from stages.proposers.workspace.agent import Workspace
-from stages.proposers.workspace.desk import NOTES
 from stages.proposers.workspace.files import MAX_FILE_BYTES, Files, WorkError, clipped, parts_of
+from stages.proposers.workspace.folder import NOTES
 from stages.proposers.workspace.forms import explained
 
 F = TypeVar("F", bound=Callable[..., str])

@@ -6,8 +6,8 @@ This file alone is not frozen. It must do what the product does, and is never ha
 import optuna
 
 from stages.engine.loop import Search
-from stages.engine.plan import MIN_CANDIDATES
-from stages.foresight import foresee
+from stages.forecast import forecast_held_out
+from stages.plan import MIN_CANDIDATES
 from stages.records import Proposal
 from stages.search import run_search
 from tests.support.world.designs import SEEDS
@@ -42,5 +42,5 @@ def search_with(settings, proposer, evaluator, videos):
 
 def forecast_of(search, finalists, videos, n_held_out):
     """The estimate of the champion's held-out score and its 90% interval."""
-    foreseen = foresee(search, finalists.champion, n_held_out)
-    return foreseen.estimate, *foreseen.interval
+    expected = forecast_held_out(search, finalists.champion, n_held_out)
+    return expected.estimate, *expected.interval

@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 
 from analysis.stats.shares import noise_share
-from stages.records import ranked
 from tests.benchmarks.yardstick.adapter import search_with
 from tests.support.world.designs import SEEDS, Design, Part, parse
 from tests.support.world.evaluator import Evaluator
@@ -83,7 +82,7 @@ def _run(world, habits, **overrides):
     settings, evaluator = load_config("paper", overrides).search, Evaluator(world)
     proposer = Proposer(world.seed, settings.feedback_level, habits)
     search, finalists = search_with(settings, proposer, evaluator, world.videos("validation"))
-    everyone = ranked([*search.seeds, *search.evolved])
+    everyone = search.objective.ranked(search.candidates)
     held_out = {c.name: world.score(parse(c.proposal.source), "held_out") for c in everyone}
     champion = finalists.champion
     figures = {
@@ -98,7 +97,7 @@ def _run(world, habits, **overrides):
 
 
 def _judged(search):
-    return [c for c in ranked(search.evolved) if c.verdict.footprint]
+    return [c for c in search.objective.ranked(search.evolved) if c.verdict.footprint]
 
 
 def _brsi(world, habits, level):
@@ -125,7 +124,7 @@ def _paper(world, habits):
     search, finalists, held_out, figures = _run(world, habits)
     reports, verdicts = search.ledger.reports, defaultdict(list)
     backbone = next(c for c in search.evolved if c.name == reports["warm"]["pool"][0])
-    for candidate in ranked(search.evolved):
+    for candidate in search.objective.ranked(search.evolved):
         verdicts["cells" if candidate.stage == "compose" else candidate.axis].append(
             candidate.verdict.gain_pp
         )

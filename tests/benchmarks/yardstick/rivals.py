@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
+from stages.engine.objective import Objective
 from stages.protocols import Brief
-from stages.records import Candidate, Proposal, ranked
+from stages.records import Candidate, Proposal
 from stages.slots import Slot
 from tests.support.world.designs import SEEDS
 from tests.support.world.evaluator import OutOfFramesError
@@ -15,7 +16,7 @@ def candidate_of(name, source, evaluation):
 
 def scored_seeds(evaluator):
     """Best first."""
-    return ranked(
+    return Objective().ranked(
         candidate_of(name, seed.source, evaluator.ask(seed.source, evaluator.question_ids))
         for name, seed in SEEDS.items()
     )

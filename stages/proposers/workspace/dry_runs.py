@@ -22,7 +22,7 @@ Test = Callable[[Usage, Usage], str | None]  # a baseline's counters and a candi
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     usages: tuple[Usage, ...] = ()  # with an unsure model, then a sure one; only one without probabilities
     calls: str = ""  # a digest of every call to `ctx`
     failure: str | None = None
@@ -49,9 +49,9 @@ class Rehearsal:
         return counters
 
 
-class Rehearser:
-    def __init__(self, terms: Constraints, sandbox: Sandbox) -> None:
-        self._terms = terms
+class DryRunner:
+    def __init__(self, constraints: Constraints, sandbox: Sandbox) -> None:
+        self._constraints = constraints
         self._sandbox = sandbox
         self.run = lru_cache(maxsize=256)(self._run)
 
@@ -68,31 +68,33 @@ class Rehearser:
             return f"{objection}. Its dry run: {ours}. That of {baseline.name}: {theirs}"
         return None
 
-    def _run(self, source: str) -> Rehearsal:
+    def _run(self, source: str) -> DryRun:
         calls: list[str] = []
-        confidences = _CONFIDENCES if self._terms.probabilities else (None,)
+        confidences = _CONFIDENCES if self._constraints.probabilities else (None,)
         try:
             # The most common kind of question gives the counters; the others can only fail.
             usages, *_ = (
                 [self._ask(source, kind, confidence, calls) for confidence in confidences]
-                for kind in self._terms.kinds
+                for kind in self._constraints.kinds
             )
         except HarnessError as error:
-            return Rehearsal(failure=clipped(str(error), 400))
+            return DryRun(failure=clipped(str(error), 400))
         most = max(usage.frames for usage in usages)
-        budget = self._terms.max_frames or most
+        budget = self._constraints.max_frames or most
         within = tuple(replace(usage, frames=min(usage.frames, budget)) for usage in usages)
-        limits = self._terms.limits
+        limits = self._constraints.limits
         budgets = {
             "executor calls": (limits.calls, max(usage.calls for usage in usages)),
             "tool calls": (limits.tool_calls, max(usage.tool_calls for usage in usages)),
             "renders": (limits.renders, max(usage.render for usage in usages)),
         }
         spent = tuple(name for name, (limit, used) in budgets.items() if 0 < limit <= used)
-        return Rehearsal(within, content_key(*calls), frames_over=max(0, most - budget), spent=spent)
+        return DryRun(within, content_key(*calls), frames_over=max(0, most - budget), spent=spent)
 
     def _ask(self, source: str, kind: Kind, confidence: float | None, calls: list[str]) -> Usage:
-        session = stub_session(self._terms.limits, confidence=confidence, kind=kind, clip=self._terms.clip)
+        session = stub_session(
+            self._constraints.limits, confidence=confidence, kind=kind, clip=self._constraints.clip
+        )
 
         def serve(name: str, arguments: dict[str, Any]) -> object:
             calls.append(content_key(name, arguments))
@@ -104,8 +106,8 @@ class Rehearser:
         return session.usage
 
 
-def _is_typical(rehearsal: Rehearsal, real: Usage) -> bool:
-    if rehearsal.failure or set(rehearsal.mean.families) != set(real.families):
+def _is_typical(dry_run: DryRun, real: Usage) -> bool:
+    if dry_run.failure or set(dry_run.mean.families) != set(real.families):
         return False
-    frames = [usage.frames for usage in rehearsal.usages]
+    frames = [usage.frames for usage in dry_run.usages]
     return min(frames) * (1 - FRAME_CHANGE) <= real.frames <= max(frames) * (1 + FRAME_CHANGE)

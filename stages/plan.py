@@ -1,4 +1,4 @@
-"""How a budget of candidates is shared among the stages."""
+"""How a budget of candidates is shared among the stages of SRSI."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ MIN_CANDIDATES = 15
 PAPER_CANDIDATES = 156
 MIN_CYCLE = 12  # eight edits and four crosses
 WARM_ROUND = 5  # three free proposals, a removal and an intensity change
-ROUND = 3  # in branches and in the merge
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,3 @@ class Plan:
     def total(self) -> int:
         branches = self.axes * self.probe_each + n_survivors(self.axes) * self.race_each
         return WARM_ROUND * self.warm_rounds + branches + (1 << self.composed) - 1 + self.merge
-
-
-def rounds_of(count: int) -> list[int]:
-    """The sizes of the rounds that make up `count` candidates."""
-    return [min(ROUND, count - start) for start in range(0, count, ROUND)]

@@ -1,4 +1,4 @@
-"""The `Workspace` of one call."""
+"""The folder of one call to an agent, with the check and the frames that the agent may ask for."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.files import Files, WorkError
-from stages.proposers.workspace.tasks import Outcome
+from stages.proposers.workspace.tasks import ReviewedWork
 
 NOTES = "NOTES.md"
 MAX_NOTES_CHARS = 8_000
@@ -17,25 +17,25 @@ FRAMES_IN_ALL = 96
 
 
 @dataclass
-class Desk:
+class FolderWorkspace:
     folder: Path
-    terms: Constraints
+    constraints: Constraints
     question_ids: Collection[str]
-    read_back: Callable[[Files], Outcome[Any]]
+    read_back: Callable[[Files], ReviewedWork[Any]]
     n_frames: int = 0
 
     def check(self) -> tuple[bool, str]:
-        outcome = self.read_back(Files(self.folder))
-        lines = [*outcome.remarks, *outcome.reasons]
+        work = self.read_back(Files(self.folder))
+        lines = [*work.remarks, *work.reasons]
         if len(self.notes() or "") > MAX_NOTES_CHARS:
             lines.append(f"{NOTES}: only its last {MAX_NOTES_CHARS:,} characters will be kept; shorten it")
-        is_ready = not outcome.reasons
+        is_ready = not work.reasons
         return is_ready, "\n".join([*lines, "Ready." if is_ready else "Not ready: mend the above."])
 
     def frames(self, question_id: str, seconds: Sequence[float]) -> str:
-        viewer = self.terms.viewer
-        if viewer is None or self.terms.feedback != "multimodal":
-            return f"The {self.terms.feedback} feedback level has no frames."
+        viewer = self.constraints.viewer
+        if viewer is None or self.constraints.feedback != "multimodal":
+            return f"The {self.constraints.feedback} feedback level has no frames."
         if question_id not in self.question_ids:
             return "No question has that id; take one from a questions.tsv."
         if not 0 < len(seconds) <= FRAMES_AT_ONCE or not all(0 <= second < math.inf for second in seconds):

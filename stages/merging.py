@@ -49,6 +49,11 @@ def merge(base: str, edited: Sequence[str]) -> str | None:
     return "".join(lines) if len(added) == len({name for name, _ in added}) else None
 
 
+def collide(base: str, one: str, other: str) -> bool:
+    """Whether two edited versions of the base cannot be merged."""
+    return merge(base, [one, other]) is None
+
+
 def merged_tags(base: Sequence[str], edited: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """The base's mechanisms that no version drops, and those that any adds."""
     return tuple(sorted(set(base).intersection(*edited) | set().union(*edited).difference(base)))
