@@ -72,9 +72,9 @@ class SplitRecord:
     units: NDArray[np.str_]  # one name for a video, its copies and its group
     majority: float | None = None  # the score of the best constant answer, in percent
 
-    def gain(self, reference: Array, scores: Array, among: NDArray[np.bool_] | bool = True) -> PairedGain:
+    def gain(self, reference: Array, scores: Array) -> PairedGain:
         """Paired on the questions that both answered."""
-        both = answered(reference, scores) & among
+        both = answered(reference, scores)
         return paired_gain(reference[both], scores[both], self.units[both].tolist())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from analysis.findings.figures import NO_CHAMPION, NO_MAJORITY
 from analysis.findings.missing import need
 from analysis.records import COST_METRIC, COST_UNIT, Control, HarnessRecord, SearchRecord, SplitRecord
-from analysis.stats.intervals import MissingError
+from analysis.stats.intervals import Array, MissingError
 from analysis.stats.verdicts import Flips, PairedGain, answered, flips, mean_interval, percent, score_interval
 
 
@@ -103,10 +103,7 @@ def unseen_videos(search: SearchRecord) -> Rescoring:
     champion, seed = champion_of(search), search.best_seed
     if not (unseen := ~np.isin(search.held_out.units, search.validation.units)).any():
         raise MissingError(f"every held-out {search.unit} has a validation question too")
-    gain = search.held_out.gain(seed.held_out, champion.held_out, unseen)
-    return Rescoring(
-        int(unseen.sum()), percent(champion.held_out[unseen]), percent(seed.held_out[unseen]), gain
-    )
+    return _rescoring(search, *(np.where(unseen, one.held_out, np.nan) for one in (champion, seed)))
 
 
 def blind_control(search: SearchRecord, control: Control) -> BlindControl:
@@ -120,21 +117,19 @@ def blind_control(search: SearchRecord, control: Control) -> BlindControl:
             )
         raise MissingError("the search did not score this control")
     ours, theirs = champion.controls[control], seed.controls[control]
-    gain = search.held_out.gain(theirs, ours)
+    blind = _rescoring(search, ours, theirs)
     has_gain = percent(champion.held_out) > percent(seed.held_out)
     # A difference of two gains may pass 100 points, where a gain's own interval ends.
     rest = champion.held_out - seed.held_out - (ours - theirs)
     asked = answered(rest)
-    return BlindControl(
-        questions=int(answered(ours, theirs).sum()),
-        champion=percent(ours),
-        best_seed=percent(theirs),
-        gain=gain,
-        needs_video=PairedGain(
-            percent(rest), mean_interval(rest[asked], search.held_out.units[asked].tolist())
-        ),
-        shortcut=has_gain and gain.interval is not None and gain.interval[0] > 0,
-    )
+    needs_video = PairedGain(percent(rest), mean_interval(rest[asked], search.held_out.units[asked].tolist()))
+    survives = blind.gain.interval is not None and blind.gain.interval[0] > 0
+    return BlindControl(**vars(blind), needs_video=needs_video, shortcut=has_gain and survives)
+
+
+def _rescoring(search: SearchRecord, champion: Array, seed: Array) -> Rescoring:
+    n_both = int(answered(champion, seed).sum())
+    return Rescoring(n_both, percent(champion), percent(seed), search.held_out.gain(seed, champion))
 
 
 def best_under(search: SearchRecord, cost: float) -> HarnessRecord:

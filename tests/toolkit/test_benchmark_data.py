@@ -165,7 +165,7 @@ def test_momentseeker(tmp_path, caplog):
     assert (first.id, first.path, first.text, first.kind) == ("0", video, "When does it flash?", "grounding")
     assert (first.spans, first.category) == (((1, 2.5), (4, 5)), "Action Recognition")
     assert (second.id, second.spans) == ("1", ((7, 9), (3, 3)))
-    assert [record.args[0] for record in caplog.records] == [1]
+    assert [message.partition(":")[0] for message in caplog.messages] == ["MomentSeeker, query 1"]
 
 
 @pytest.mark.parametrize(

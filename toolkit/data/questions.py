@@ -10,6 +10,8 @@ from toolkit.data.judge import Judge
 from toolkit.data.matching import matches
 
 Split = Literal["validation", "held-out"]
+# How a question got its side: from a table's `split`, drawn with its video or group, or drawn alone.
+SplitBy = Literal["column", "video", "question"]
 Spans = tuple[tuple[float, float], ...]
 
 
@@ -36,8 +38,7 @@ class Question:
     judge: Judge | None = field(default=None, repr=False)  # scores it in place of the normalised match
     start_s: float | None = None  # the second before which the video is hidden
     unit: str = ""  # shared by the questions of one video, its copies and its group; set by `load_dataset`
-    # How it got its side: from a table's `split`, drawn with its video or group, or drawn alone.
-    split_by: Literal["column", "video", "question"] = field(default="question", compare=False)
+    split_by: SplitBy = field(default="question", compare=False)
 
     @property
     def kind(self) -> Kind:
@@ -52,6 +53,31 @@ class Question:
         if self.judge:
             return self.judge(prediction, self.accepted, self.text)
         return float(any(matches(prediction, one, self.text) for one in self.accepted))
+
+
+@dataclass
+class DraftQuestion:
+    """A Question while its row is read, before its side is drawn."""
+
+    id: str = ""
+    place: str = ""
+    video: str = ""
+    path: Path = Path()
+    text: str = ""
+    options: tuple[str, ...] = ()
+    answer: str = ""
+    category: str = ""
+    group: str = ""
+    start_s: float | None = None
+    end_s: float | None = None
+    spans: Spans = ()
+    facets: tuple[tuple[str, str], ...] = ()
+    is_open: bool = False
+    accepted: tuple[str, ...] = ()
+
+    def question(self, split: Split, split_by: SplitBy) -> Question:
+        known = {name: getattr(self, name) for name in DraftQuestion.__annotations__}
+        return Question(**known, split=split, split_by=split_by)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.columns import named_cells, stray_options
 from toolkit.data.demo import make_demo
 from toolkit.data.options import has_options, read_options, with_options_of_question
-from toolkit.data.questions import BadRow, Question, Spans, Split
+from toolkit.data.questions import BadRow, DraftQuestion, Question, Split
 from toolkit.data.records import Record, read_records
 from toolkit.data.settings import DEMO, AnswerNumbers, DataSettings
 from toolkit.data.splits import digest, draw_side
@@ -68,52 +68,18 @@ def read_unlabelled(path: Path, videos: Path, *, is_open: bool) -> tuple[list[Qu
 
 
 @dataclass
-class _DraftQuestion:
+class _TableRow(DraftQuestion):
     """As much of a row as can be read."""
 
-    place: str
     cells: Row = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     is_reported: bool = False  # a problem of the table stands for this row's
-    id: str = ""
-    video: str = ""
-    path: Path = Path()
-    text: str = ""
-    category: str = ""
-    group: str = ""
     side: Split | None = None  # as written
-    start_s: float | None = None
-    end_s: float | None = None
-    options: tuple[str, ...] = ()
-    answer: str = ""
-    accepted: tuple[str, ...] = ()
-    spans: Spans = ()
-    is_open: bool = False
 
     @property
     def unit(self) -> str:
         """What its side is drawn for."""
         return fold(self.group or self.video)
-
-    def question(self, side: Split) -> Question:
-        return Question(
-            self.id,
-            self.place,
-            self.video,
-            self.path,
-            self.text,
-            self.options,
-            self.answer,
-            side,
-            self.category,
-            self.group,
-            self.end_s,
-            self.spans,
-            is_open=self.is_open,
-            accepted=self.accepted,
-            start_s=self.start_s,
-            split_by="column" if self.side else "video",
-        )
 
 
 class _TableReader:
@@ -134,7 +100,7 @@ class _TableReader:
         self.id_places: dict[str, str] = {}
         self.gold_columns: set[str] = set()  # those that rows without options fill
         self.rows = [
-            _DraftQuestion(record.place, faults=[record.problem]) if record.problem else self._read(record)
+            _TableRow(place=record.place, faults=[record.problem]) if record.problem else self._read(record)
             for record in records
             if record.problem or not all(cells.is_blank(value) for _, value in record.cells)
         ]
@@ -174,20 +140,20 @@ class _TableReader:
             if fault := written and _leak(row, side, written):
                 row.faults.append(fault)
             else:
-                questions.append(row.question(side))
+                questions.append(row.question(side, "column" if row.side else "video"))
         return questions
 
-    def _good(self) -> list[_DraftQuestion]:
+    def _good(self) -> list[_TableRow]:
         return [row for row in self.rows if not row.faults and not row.is_reported]
 
-    def _read(self, record: Record) -> _DraftQuestion:
+    def _read(self, record: Record) -> _TableRow:
         named, problems = named_cells(record, self.name)
         is_choice = has_options(named)
         if not is_choice and not (self.expects_open and cells.is_blank(named.get("answer"))):
             named = with_options_of_question(named)
             is_choice = has_options(named)
         read = RowReader(named)
-        row = _DraftQuestion(record.place, named, read.faults, id=read.text("id"))
+        row = _TableRow(read.text("id"), record.place, cells=named, faults=read.faults)
         if row.id and (first := self.id_places.setdefault(row.id, row.place)) != row.place:
             row.faults.append(f"the id {row.id!r} is also at {first}. Give each row its own.")
         if written := read(written_video, otherwise=""):
@@ -256,7 +222,7 @@ class _TableReader:
 
     def _refuse_the_rarer_kind(self) -> None:
         """The grounding questions stay or the others, whichever are more. Overlap is no accuracy."""
-        kinds: dict[str, list[_DraftQuestion]] = {}
+        kinds: dict[str, list[_TableRow]] = {}
         for row in self._good():
             kinds.setdefault(
                 "multiple choice or open" if row.options or row.is_open else "grounding", []
@@ -272,7 +238,7 @@ class _TableReader:
             )
 
 
-def _leak(row: _DraftQuestion, side: Split, written: dict[tuple[str, Split], str]) -> str:
+def _leak(row: _TableRow, side: Split, written: dict[tuple[str, Split], str]) -> str:
     """A fault if the row is not on the side that other rows give its group or video."""
     other: Split = "held-out" if side == "validation" else "validation"
     place = written.get((row.unit, other))

@@ -4,37 +4,21 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from harness.errors import InputError
 from toolkit.data import cells
 from toolkit.data.cells import CellError, Row, RowReader
-from toolkit.data.questions import Question, Spans
+from toolkit.data.questions import DraftQuestion, Question, Split
 from toolkit.data.records import Record, read_records
 from toolkit.data.settings import DEMO, DataSettings
 from toolkit.data.splits import draw_validation
 from toolkit.data.videos import find_video
 
-__all__ = ["Benchmark", "BenchmarkRow", "facets", "letter_at"]
+__all__ = ["Benchmark", "facets", "letter_at"]
 
 _MAX_NAMED = 5  # rows or videos that one message names; it counts the others
-
-
-@dataclass(frozen=True)
-class BenchmarkRow:
-    """A Question before its file is found and its side is drawn."""
-
-    id: str
-    video: str
-    text: str
-    category: str
-    options: tuple[str, ...] = ()
-    answer: str = ""
-    spans: Spans = ()
-    end_s: float | None = None
-    facets: tuple[tuple[str, str], ...] = ()
 
 
 class Benchmark(ABC):
@@ -49,43 +33,37 @@ class Benchmark(ABC):
     split_by_video = False
 
     @abstractmethod
-    def row(self, read: RowReader, position: int) -> BenchmarkRow | None:
-        """None leaves the row out."""
+    def row(self, read: RowReader, position: int) -> DraftQuestion | None:
+        """Without its place and its path. None leaves the row out."""
 
     def records(self, path: Path) -> Iterator[Record]:
         """One for each question in the annotation file."""
         return read_records(path)
 
-    def file_names(self, row: BenchmarkRow) -> Sequence[str]:
+    def file_names(self, row: DraftQuestion) -> Sequence[str]:
         """Those that its video may have, tried in turn."""
         return [row.video]
 
     def read(self, settings: DataSettings, cache_dir: Path) -> tuple[list[Question], list[str]]:
         path = self._annotation_file(settings.path)
         rows, problems = self._read_rows(path)
-        units = [row.video if self.split_by_video else row.id for row in rows.values()]
+        units = [row.video if self.split_by_video else row.id for row in rows]
         share = self.n_validation / (self.n_validation + self.n_held_out)
         validation = draw_validation(units, round(share * len(units)), settings.split_seed)
 
         published = [Path(posixpath.normpath(path.parent / name)) for name in self.video_folders]
         folders = [settings.videos] if settings.videos else published
         questions, missing = [], []
-        for (place, row), unit in zip(rows.items(), units, strict=True):
+        for row, unit in zip(rows, units, strict=True):
             files = (find_video(name, folder) for name in self.file_names(row) for folder in folders)
             if file := next(filter(None, files), None):
-                questions.append(
-                    Question(
-                        place=place,
-                        path=file,
-                        split="validation" if unit in validation else "held-out",
-                        split_by="video" if self.split_by_video else "question",
-                        **vars(row),
-                    )
-                )
+                row.path = file
+                side: Split = "validation" if unit in validation else "held-out"
+                questions.append(row.question(side, "video" if self.split_by_video else "question"))
             else:
                 missing.append(repr(row.video))
         if missing := list(dict.fromkeys(missing)):
-            n_videos = len({row.video for row in rows.values()})
+            n_videos = len({row.video for row in rows})
             problems.append(
                 f"{path.name}: {len(missing):,} of its {n_videos:,} videos "
                 f"cannot be found in {' or '.join(map(str, folders))}: {_some(missing, ', ')}. "
@@ -108,9 +86,9 @@ class Benchmark(ABC):
             f"of {self.title}; docs/benchmarks.md says how to get it."
         )
 
-    def _read_rows(self, path: Path) -> tuple[dict[str, BenchmarkRow], list[str]]:
-        """The good rows by their places, and a message for each fault with the places that have it."""
-        rows: dict[str, BenchmarkRow] = {}
+    def _read_rows(self, path: Path) -> tuple[list[DraftQuestion], list[str]]:
+        """The good rows, and a message for each fault with the places that have it."""
+        rows: list[DraftQuestion] = []
         id_places: dict[str, str] = {}
         fault_places: dict[str, list[str]] = {}
         for position, record in enumerate(self.records(path)):
@@ -124,7 +102,8 @@ class Benchmark(ABC):
             for fault in dict.fromkeys(faults):
                 fault_places.setdefault(fault, []).append(record.place)
             if row and not faults:
-                rows[record.place] = row
+                row.place = record.place
+                rows.append(row)
         problems = [f"{_some(places, '; ')}: {fault}" for fault, places in fault_places.items()]
         if not rows:
             raise InputError(

@@ -1,9 +1,10 @@
 """LongVideoBench's validation set: the authors' JSON, and the table that lmms-eval reads."""
 
 from toolkit.data import cells, times
-from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow, facets, letter_at
+from toolkit.data.benchmarks.benchmark import Benchmark, facets, letter_at
 from toolkit.data.cells import Row, RowReader
 from toolkit.data.options import complete, listed
+from toolkit.data.questions import DraftQuestion
 
 
 class LongVideoBench(Benchmark):
@@ -12,9 +13,9 @@ class LongVideoBench(Benchmark):
     annotations = ("lvb_val.json", "validation-00000-of-00001.parquet")
     n_validation, n_held_out = 446, 891
 
-    def row(self, read: RowReader, position: int) -> BenchmarkRow:
+    def row(self, read: RowReader, position: int) -> DraftQuestion:
         options: tuple[str, ...] = read(_options, otherwise=())
-        return BenchmarkRow(
+        return DraftQuestion(
             id=read.required("id"),
             video=read.required("video_path"),
             text=read.required("question"),

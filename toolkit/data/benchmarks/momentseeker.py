@@ -4,9 +4,9 @@ import logging
 from pathlib import PurePosixPath
 
 from toolkit.data import times
-from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow
+from toolkit.data.benchmarks.benchmark import Benchmark
 from toolkit.data.cells import RowReader
-from toolkit.data.questions import Spans
+from toolkit.data.questions import DraftQuestion, Spans
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class MomentSeeker(Benchmark):
     n_validation, n_held_out = 261, 739
     split_by_video = True
 
-    def row(self, read: RowReader, position: int) -> BenchmarkRow | None:
+    def row(self, read: RowReader, position: int) -> DraftQuestion | None:
         if _LABEL not in read.row and "candidate_video_list" in read.row:
             read.faults.append(
                 "the older layout ranks clips and has no spans. Use t2v.json of avery00/MomentSeeker."
@@ -38,7 +38,7 @@ class MomentSeeker(Benchmark):
                 position,
                 pairs,
             )
-        return BenchmarkRow(
+        return DraftQuestion(
             id=str(position),
             video=PurePosixPath(read.required("src_video_path")).name,
             text=read.required("qry_text"),

@@ -3,9 +3,10 @@
 import math
 
 from toolkit.data import cells, times
-from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow, letter_at
+from toolkit.data.benchmarks.benchmark import Benchmark, letter_at
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.options import complete, listed
+from toolkit.data.questions import DraftQuestion
 
 _MODES = {
     **dict.fromkeys(["EPM", "ASI", "HLD"], "backward"),
@@ -20,12 +21,12 @@ class OvoBench(Benchmark):
     video_folders = ("src_videos", "chunked_videos")
     n_validation, n_held_out = 489, 979
 
-    def row(self, read: RowReader, position: int) -> BenchmarkRow | None:
+    def row(self, read: RowReader, position: int) -> DraftQuestion | None:
         if (mode := read(_mode, otherwise="")) == "forward":  # not multiple choice
             return None
         id_ = read.required("id")
         options: tuple[str, ...] = read(_options, otherwise=())
-        return BenchmarkRow(
+        return DraftQuestion(
             id=id_,
             video=read.required("video"),  # also for a cut clip: the statistics cluster by the source
             text=read.required("question"),
@@ -37,7 +38,7 @@ class OvoBench(Benchmark):
             facets=(("mode", mode),),
         )
 
-    def file_names(self, row: BenchmarkRow) -> list[str]:
+    def file_names(self, row: DraftQuestion) -> list[str]:
         return [row.video, f"{row.id}.mp4"]
 
 

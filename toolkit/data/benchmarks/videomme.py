@@ -6,9 +6,10 @@ from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from toolkit.data import cells
-from toolkit.data.benchmarks.benchmark import Benchmark, BenchmarkRow, facets
+from toolkit.data.benchmarks.benchmark import Benchmark, facets
 from toolkit.data.cells import CellError, Row, RowReader
 from toolkit.data.options import complete, listed
+from toolkit.data.questions import DraftQuestion
 from toolkit.data.records import Record, object_record, read_records
 
 
@@ -32,10 +33,10 @@ class VideoMme(Benchmark):
                 inherited = tuple(cell for cell in record.cells if cell[0] not in dict(question.cells))
                 yield Record(question.place, inherited + question.cells, question.problem)
 
-    def row(self, read: RowReader, position: int) -> BenchmarkRow:
+    def row(self, read: RowReader, position: int) -> DraftQuestion:
         stem = read(_stem, otherwise="")
         options: tuple[str, ...] = read(_options, otherwise=())
-        return BenchmarkRow(
+        return DraftQuestion(
             id=read.required("question_id"),
             video=f"{stem}.mp4",
             text=read.required("question"),
@@ -45,7 +46,7 @@ class VideoMme(Benchmark):
             facets=facets(read, "duration", "domain"),
         )
 
-    def file_names(self, row: BenchmarkRow) -> list[str]:
+    def file_names(self, row: DraftQuestion) -> list[str]:
         return [row.video.removesuffix(".mp4") + suffix for suffix in (".mp4", ".MP4", ".mkv")]
 
 
