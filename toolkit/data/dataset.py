@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from harness.cache import content_key
 from harness.context import Kind
@@ -64,13 +64,6 @@ def read_questions(config: DataConfig) -> tuple[list[Question], list[str]]:
     except InputError as error:
         return questions, [*problems, *error.problems]
     return [replace(one, judge=judge) if one.is_open else one for one in questions], problems
-
-
-def suited(config: Any, questions: Sequence[Question]) -> Any:
-    """With what depends on the kinds of question filled in, so that it is tracked and exported."""
-    kinds = {question.kind for question in questions}
-    data = config.data.model_copy(update={"open": "open" in kinds})
-    return config.model_copy(update={"harness": config.harness.for_kinds(kinds), "data": data})
 
 
 def load_dataset(
