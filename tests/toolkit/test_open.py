@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -179,7 +180,7 @@ def test_kept_marks_stand_though_the_scorer_would_now_give_others(rows, tmp_path
 
     def marks(store):
         question = read_questions(load_config("config.yaml", ["data.scorer=scoring:score"]))[0][0]
-        question.judge.keep_in(store)
+        question = replace(question, judge=question.judge.keeping_in(store))
         return [question.mark(prediction) for prediction in (question.answer, "blue")]
 
     with closing(DiskStore(tmp_path / "marks", 1)) as store:

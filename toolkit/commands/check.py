@@ -21,8 +21,8 @@ from toolkit.evaluation.notes import setup_notes
 from toolkit.evaluation.readable import require_answers
 from toolkit.evaluation.refused import score_without_refused
 from toolkit.progress import Progress
-from toolkit.search.ending import Size
 from toolkit.search.preflight import answers_left, open_search_context
+from toolkit.search.result import Size
 
 _LOCAL_TRIAL, _ENDPOINT_TRIAL = 8, 64  # the most questions to try
 _REPEATED = 192  # calls; a server that changes 3% of its answers then shows it 997 times in 1,000

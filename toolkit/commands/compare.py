@@ -10,7 +10,8 @@ from analysis.stats.verdicts import Flips, PairedGain, changes, flips, paired_ga
 from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config.loading import ConfigSource, Overrides
-from toolkit.evaluation.harnesses import RUN_ID, harness_run
+from toolkit.config.names import RUN_ID
+from toolkit.evaluation.harnesses import harness_run
 from toolkit.evaluation.tracked import evaluate_harness, open_evaluation, scoring_settings
 from toolkit.evaluation.unfinished import Unfinished
 from toolkit.progress import Progress

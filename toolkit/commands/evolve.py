@@ -11,9 +11,10 @@ from toolkit.progress import Progress
 from toolkit.resume.earlier import EarlierSearch, latest_continuation, open_earlier
 from toolkit.resume.journal import PlanChangedError
 from toolkit.search.audit import audit
-from toolkit.search.ending import EvolveResult, score_held_out, summarise, trace, write_report
+from toolkit.search.ending import score_held_out, summarise, trace, write_report
 from toolkit.search.finished import finished_result
 from toolkit.search.opening import Caller, advising, open_search
+from toolkit.search.result import EvolveResult
 from toolkit.search.staging import run_stages
 from toolkit.tracking.store import Tracker
 

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Sequence
+from copy import copy
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -33,16 +34,17 @@ class Judge:
         files = {getattr(one, "__file__", None) for one in (module, inspect.getmodule(self._function))}
         texts = sorted(Path(file).read_bytes().replace(b"\r\n", b"\n").hex() for file in files if file)
         self.fingerprint = content_key(name, texts)
-        self._ask = cache(self._call)
-        self.keep_in(Store())
+        self._mark = cache(self._call)
 
-    def keep_in(self, store: Store) -> None:
-        """From now on the marks in the store stand, and new ones are added to it."""
+    def keeping_in(self, store: Store) -> "Judge":
+        """A copy for which the marks in the store stand, and which adds new ones to it."""
 
         def mark(*case: Any) -> float:
-            return float(store.get(content_key("mark", *case), lambda: b"%r" % self._ask(*case)))
+            return float(store.get(content_key("mark", *case), lambda: b"%r" % self._mark(*case)))
 
-        self._mark = cache(mark)
+        keeping = copy(self)
+        keeping._mark = cache(mark)
+        return keeping
 
     def __call__(self, prediction: str, accepted: tuple[str, ...], question: str) -> float:
         """Raises InfrastructureError if the function fails: that says nothing about the prediction."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
@@ -57,9 +57,12 @@ class EvaluationContext:
 
     def keeping_marks(self, store_for: Callable[[Judge], Store]) -> "EvaluationContext":
         """With the marks of the user's scorer kept in a store, where those that it holds already stand."""
-        for judge in {question.judge for question in self.dataset.questions if question.judge}:
-            judge.keep_in(store_for(judge))
-        return self
+        judges = {question.judge for question in self.dataset.questions}
+        keeping = {judge: judge.keeping_in(store_for(judge)) for judge in judges if judge}
+        questions = [
+            replace(one, judge=keeping[one.judge]) if one.judge else one for one in self.dataset.questions
+        ]
+        return replace(self, dataset=replace(self.dataset, questions=questions))
 
     def clip(self, question: Question) -> Clip:
         return self.runtime.videos.clip(question.path, question.end_s, question.start_s)

@@ -10,7 +10,6 @@ from harness.errors import InputError
 from harness.seeds import SEEDS, seed_source
 from stages.records import Proposal
 from toolkit.config.exported import split_header
-from toolkit.config.names import RUN_ID as RUN_ID
 from toolkit.config.names import SHORT_RUN_ID, is_file_name
 
 if TYPE_CHECKING:

@@ -2,63 +2,26 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mlflow.exceptions import MlflowException
 
 from analysis.findings.groups import DEFAULT_GAIN_PP, findings
 from analysis.findings.words import warnings
-from analysis.records import Dropped
 from analysis.report.page import page
 from harness.errors import InputError
 from stages.engine.loop import Search
 from stages.records import Candidate
 from stages.search import Finalists
 from toolkit.data.majority import majority
-from toolkit.data.questions import Question
 from toolkit.evaluation.notes import budget_notes, setup_notes
-from toolkit.search.held_out import Champion, Comparison, HeldOut, Standing
+from toolkit.search.held_out import HeldOut
+from toolkit.search.result import EvolveResult, Size
 from toolkit.search.run import SearchRun
-from toolkit.search.spending import Spent
 from toolkit.search.traces import trace_champion
-from toolkit.tracking.reading import Reader
+from toolkit.tracking.reading import SearchReader
 from toolkit.tracking.records import CAPPED_BY
 from toolkit.tracking.store import SUMMARY
-
-
-@dataclass(frozen=True)
-class Size:
-    questions: int
-    videos: int
-    groups: int  # by which intervals are clustered; a video and its copies, where the data names none
-
-    @classmethod
-    def of(cls, questions: Sequence[Question]) -> "Size":
-        return cls(
-            len(questions),
-            len({question.video for question in questions}),
-            len({one.unit for one in questions}),
-        )
-
-
-@dataclass(frozen=True)
-class EvolveResult:
-    """Scores are in percent and gains in points."""
-
-    run_id: str
-    candidates: int  # evolved ones; the seeds come on top
-    champion: Champion
-    best_seed: Standing
-    comparisons: list[Comparison]  # with the best seed, then the simple seeds at the champion's frames
-    majority: float | None  # the held-out score of the best constant answer; None only in some old summaries
-    majority_validation: float | None
-    validation: Size
-    held_out: Size
-    dropped: list[Dropped]  # which the sizes leave out
-    seconds: float
-    frame_cap: float | None  # `search.select_under_frames`
-    warnings: list[str]  # reasons to doubt the gain, and steps that failed
-    spent: list[Spent]  # by phase
 
 
 def score_held_out(run: SearchRun, search: Search, finalists: Finalists) -> EvolveResult:
@@ -97,7 +60,7 @@ def write_report(run: SearchRun) -> list[str]:
 
     def write() -> list[str]:
         try:
-            record = replace(Reader(run.tracker).search(run.search_id), state="finished")
+            record = replace(SearchReader(run.tracker).search(run.search_id), state="finished")
         except InputError as error:  # an artifact that is lost stays lost, however often it is resumed
             return [f"The report could not be finished: {error}"]
         found = findings([record], DEFAULT_GAIN_PP)

@@ -12,9 +12,9 @@ from toolkit.config.loading import ConfigSource, Overrides
 from toolkit.config.settings import Config
 from toolkit.data.dataset import load_dataset, read_questions
 from toolkit.resume.manifest import DataDigests, Manifest, raised_caps, refuse, resumed_config
-from toolkit.search.ending import EvolveResult
+from toolkit.search.result import EvolveResult
 from toolkit.tracking.journals import JOURNAL, delete_journal
-from toolkit.tracking.reading import Reader
+from toolkit.tracking.reading import SearchReader
 from toolkit.tracking.records import CAPPED_BY, tracked_config
 from toolkit.tracking.store import MANIFEST, SUMMARY, Tracker
 
@@ -52,7 +52,7 @@ def _completed(tracker: Tracker, run_id: str, summary: dict[str, Any]) -> dict[s
     """With the keys that summaries did not always have."""
     if "majority" in summary:
         return summary
-    record = Reader(tracker).search(run_id)
+    record = SearchReader(tracker).search(run_id)
     sides = {"validation": record.validation, "held_out": record.held_out}
     sizes = {name: {**summary.get(name, {}), "groups": len(set(side.units))} for name, side in sides.items()}
     floors = {"majority": record.held_out.majority, "majority_validation": record.validation.majority}

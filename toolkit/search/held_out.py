@@ -14,33 +14,11 @@ from stages.foresight import foresee
 from stages.records import Candidate, ranked
 from stages.search import Finalists
 from toolkit.data.questions import Question
-from toolkit.data.results import CategoryScore, Results
+from toolkit.data.results import Results
+from toolkit.search.result import Champion, FinalComparison, FinalStanding
 from toolkit.search.run import SearchRun
 from toolkit.tracking.records import log_held_out, log_validation
 from toolkit.tracking.store import SOURCE
-
-
-@dataclass(frozen=True)
-class FinalStanding(gain.Standing):
-    held_out: float
-    held_out_failures: int  # crashes and refused calls; each counts as a wrong answer
-
-
-@dataclass(frozen=True)
-class Champion(FinalStanding):
-    estimate: float | None  # of `held_out`, from validation alone
-    forecast: tuple[float, float] | None  # the 90% interval for `held_out`, fixed before it was scored
-    categories: dict[str, dict[str, CategoryScore]]  # on held-out
-
-
-@dataclass(frozen=True)
-class FinalComparison(gain.Comparison):
-    against: FinalStanding
-    matched: bool  # whether that is a simple seed at the champion's frames
-
-
-Standing = FinalStanding
-Comparison = FinalComparison
 
 
 @dataclass(frozen=True)

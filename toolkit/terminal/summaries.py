@@ -14,7 +14,7 @@ from toolkit.terminal.text import duration, table
 if TYPE_CHECKING:
     from toolkit.data.results import CategoryScore
     from toolkit.evaluation.tracked import EvaluateResult
-    from toolkit.search.ending import EvolveResult
+    from toolkit.search.result import EvolveResult
 
 _FEW_QUESTIONS = 200
 _MAX_CATEGORIES = 40  # beyond that, only the JSON lists them

@@ -16,7 +16,7 @@ from harness.usage import FAMILIES
 from stages.settings import SearchSettings
 from toolkit.data.questions import Split
 from toolkit.tracking.dropped import tracked_dropped
-from toolkit.tracking.records import state_of
+from toolkit.tracking.journals import state_of
 from toolkit.tracking.sides import side_of, with_units
 from toolkit.tracking.store import (
     AUDIT,
@@ -159,6 +159,3 @@ class SearchReader:
             for row in rows
             if row["split"] == "held-out"
         }
-
-
-Reader = SearchReader

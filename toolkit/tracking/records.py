@@ -9,7 +9,6 @@ import yaml
 from toolkit.config.settings import Config
 from toolkit.data.dataset import Dataset
 from toolkit.data.results import Results
-from toolkit.tracking.journals import state_of as state_of
 from toolkit.tracking.moved import FIRST_FOLDER, rebased
 from toolkit.tracking.store import (
     CHANGED,
