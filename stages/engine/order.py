@@ -22,7 +22,7 @@ class QuestionOrder:
         self._video_ends = list(accumulate(map(len, groups)))
 
     def part_end(self, start: int, n_running: int) -> int:
-        """Where the part from `start` ends, at a video's end. The fewer candidates run, the longer it is."""
+        """Where the part from `start` ends. It holds whole videos, and more when fewer candidates run."""
         total = len(self.ids)
         size = max(min(_ANSWERS_A_PART // n_running, total // _FEWEST_PARTS), total // _MOST_PARTS)
         if total - start < 1.5 * size:

@@ -46,7 +46,7 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
 
 
 def _distil(search: Search, brief: Brief, settled: Sequence[Edit]) -> Edit | None:
-    """An edit that fits beside the settled ones or, failing that, the last one offered."""
+    """Ask for an edit that merges with the settled ones. If none does, the last one offered is returned."""
     base, edit = brief.reference.proposal.source, search.proposer.distil(brief, [])
     for _ in range(_SHRINKS):
         if edit is None or not any(
@@ -84,7 +84,7 @@ def _declare(
 
 
 def _expected_sign(backbone: Candidate, sources: Sequence[Sequence[Candidate]]) -> str:
-    """A question that two edits both fix, or both break, can flip only once."""
+    """The sign that the edits' interaction should have: a question that two of them fix is won only once."""
     flips = [hits(best_first[0].scores) - hits(backbone.scores) for best_first in sources if best_first]
     overlap = sum(one[one == other].sum() for one, other in combinations(flips, 2))
     return "negative" if overlap > 0 else "positive" if overlap < 0 else "nil"

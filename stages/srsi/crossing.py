@@ -83,7 +83,7 @@ class _Crossing:
             self._failed += [key for key, c in zip(proposals, candidates, strict=True) if c.failed]
 
     def blame_failures(self) -> None:
-        """Edits can merge as text and still crash. The likeliest pair of each failed cross now collides."""
+        """Edits can merge as text and still crash. Keep apart the likeliest pair of each failed cross."""
         suspects, sound = Counter(_pairs(self._failed)), set(_pairs(self.scored))
         for cross in self._failed:
             pairs = [pair for pair in _pairs([cross]) if pair not in sound]

@@ -19,7 +19,7 @@ from stages.srsi.warm import WarmResult, warm_up
 
 
 def run_srsi(search: Search, storage: BaseStorage, search_id: str) -> list[Candidate]:
-    """Returns its choice, and then the front of the cheaper candidates."""
+    """Returns the candidate that it chooses, followed by the front of those that cost less."""
     with search.ledger.section("warm"):
         warm = warm_up(search)
     if not warm.pool:  # a cap ran out first

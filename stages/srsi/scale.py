@@ -1,4 +1,4 @@
-"""SCALE: frames are bought last, so that every earlier candidate is cheap."""
+"""SCALE: the search adds frames last, so that every earlier candidate is cheap to score."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -37,6 +37,7 @@ def scale(search: Search, leader: Candidate) -> Candidate:
 
 
 def _best(leader: Candidate, steps: Sequence[Candidate]) -> Candidate:
+    """The best by a smoothed curve of score against frames, so that a lucky rung does not win."""
     if not steps:
         return leader
     # A repeat has the same answers, so it is no further evidence.

@@ -63,7 +63,7 @@ class Beliefs:
         self._root = np.linalg.cholesky(covariance)
 
     def draw(self, rng: np.random.Generator, boldness: float, *, hope_for_frames: bool) -> Vector:
-        """One plausible set of effects. Acting on it tries what may be good, as often as it may be.
+        """One plausible set of effects, for Thompson sampling: an edit is tried as often as it may be best.
 
         Without `hope_for_frames`, more frames are worth at most what the scores show: a hope that
         fails costs twice the time, and hides what the mechanism beside it did.

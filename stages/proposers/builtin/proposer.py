@@ -25,7 +25,7 @@ WORDING = Axis("wording", "how the question is put, with the same frames and cal
 
 _PARENTS = 3  # the best few are built on
 _DONORS = 8
-# The share of the doubt that each stage explores.
+# How far each stage explores: the spread of the effects that it draws, as a share of their uncertainty.
 _BOLDNESS = {"warm": 0.7, "probe": 0.5, "race": 0.5, "brsi": 0.5, "merge": 0.3, "scale": 0.3}
 
 

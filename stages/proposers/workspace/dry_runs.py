@@ -56,10 +56,10 @@ class DryRunner:
         self.run = lru_cache(maxsize=256)(self._run)
 
     def clear_objection(self, test: Test, source: str, parent: Candidate, baseline: Candidate) -> str | None:
-        """The test's objection, if real questions are sure to raise it too.
+        """Why the source fails the test in a dry run, but only if it is sure to fail on real questions too.
 
-        They are not if the made-up question never reaches the edit, or takes the baseline down
-        other paths than real ones do, or if the outcome depends on the model's confidence.
+        That is not sure if the made-up question never reaches the edited code, if the baseline behaves
+        otherwise on it than on real questions, or if the outcome depends on the model's confidence.
         """
         ours, theirs = self.run(source), self.run(baseline.proposal.source)
         if ours.calls == self.run(parent.proposal.source).calls or not _is_typical(theirs, baseline.usage):

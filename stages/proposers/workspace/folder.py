@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.files import Files, WorkError
 from stages.proposers.workspace.tasks import ReviewedWork
+
+T = TypeVar("T")
 
 NOTES = "NOTES.md"
 MAX_NOTES_CHARS = 8_000
@@ -17,11 +19,11 @@ FRAMES_IN_ALL = 96
 
 
 @dataclass
-class FolderWorkspace:
+class FolderWorkspace(Generic[T]):
     folder: Path
     constraints: Constraints
     question_ids: Collection[str]
-    read_back: Callable[[Files], ReviewedWork[Any]]
+    read_back: Callable[[Files], ReviewedWork[T]]
     n_frames: int = 0
 
     def check(self) -> tuple[bool, str]:

@@ -110,6 +110,7 @@ class WorkspaceProposer:
     def _ask(
         self, task: str, variables: TemplateVariables, read_back: Callable[[Files], ReviewedWork[T]]
     ) -> ReviewedWork[T]:
+        """Have the agent do the task in a new folder. What is not accepted goes back with the reasons."""
         with TemporaryDirectory(prefix="vh-workspace-", ignore_cleanup_errors=True) as folder:
             workspace = FolderWorkspace(
                 Path(folder).resolve(), self._constraints, variables.archive.question_ids, read_back
@@ -117,7 +118,7 @@ class WorkspaceProposer:
             _lay_out(workspace.folder, variables)
             sent_back: list[list[str]] = []
             for _ in range(1 + self._send_backs):
-                work = self._attempt(workspace, self._briefs.render(task, variables), read_back)
+                work = self._attempt(workspace, self._briefs.render(task, variables))
                 if variables.brief and (notes := workspace.notes()) is not None:
                     self._notes[_workspace_of(variables.brief)] = notes[-MAX_NOTES_CHARS:]
                     variables = replace(variables, notes=notes[-MAX_NOTES_CHARS:])
@@ -130,9 +131,7 @@ class WorkspaceProposer:
             logger.warning("The proposer's work was turned down (%s): %s", task, reason)
         return work
 
-    def _attempt(
-        self, workspace: FolderWorkspace, brief: str, read_back: Callable[[Files], ReviewedWork[T]]
-    ) -> ReviewedWork[T]:
+    def _attempt(self, workspace: FolderWorkspace[T], brief: str) -> ReviewedWork[T]:
         with suppress(WorkError):  # the agent may have put a folder there, and is handed the brief anyway
             Files(workspace.folder).write("BRIEF.md", brief)
         stopped = []
@@ -140,7 +139,7 @@ class WorkspaceProposer:
             self._agent.work(workspace, brief)
         except AgentStoppedError as error:
             stopped.append(str(error))
-        work = read_back(Files(workspace.folder))
+        work = workspace.read_back(Files(workspace.folder))
         if work.reasons:
             work.reasons[:0] = stopped
         return work

@@ -32,7 +32,7 @@ class Reviewer:
     ) -> tuple[Proposal, DryRun]:
         """The proposal and its dry run, if it passes.
 
-        Where it may repeat one of the `known` harnesses it takes that one's source, and so its answers.
+        An allowed repeat of a `known` harness takes that one's exact source, so that its answers are reused.
         """
         source, parent = proposal.source, _parent(proposal, brief, slot)
         if problems := violations(source):
@@ -84,7 +84,7 @@ def _parent(proposal: Proposal, brief: Brief, slot: Slot) -> Candidate:
 
 
 def _may_repeat(twin: Proposal, brief: Brief, slot: Slot) -> bool:
-    """Whether the slot asks for a comparison, which a harness that was made for another purpose gives too.
+    """Whether the slot may be filled by an existing harness, as it may if it asks for a comparison.
 
     `clip_topk` without retrieval is `uniform`, and `uniform` with more frames may be `dense_uniform`.
     """
