@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
-from harness.context import Context, Memory, Tools
+from harness.context import NAMESPACES
 from harness.sandbox.wire import ALLOWED_MODULES
 from harness.syntax import parse_source
 
@@ -28,7 +28,7 @@ _FORBIDDEN = {
 }
 _INTERFACE = {
     path: {name for name in [*vars(owner), *owner.__annotations__] if not name.startswith("_")}
-    for path, owner in {"ctx": Context, "ctx.tools": Tools, "ctx.memory": Memory}.items()
+    for path, owner in NAMESPACES.items()
 }
 
 

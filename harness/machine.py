@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_CGROUPS = Path("/sys/fs/cgroup")
-_MEMBERSHIP = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 _PYTHON_NEEDS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
@@ -35,11 +35,11 @@ def python_environment() -> dict[str, str]:
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:
     """The numbers in these files, for each cgroup above this process. In version 2 `controller` is empty."""
-    lines = os.fsdecode(_MEMBERSHIP.read_bytes()).splitlines() if _MEMBERSHIP.exists() else []
+    lines = os.fsdecode(MEMBERSHIP.read_bytes()).splitlines() if MEMBERSHIP.exists() else []
     for _, controllers, path in (line.split(":", 2) for line in lines):
         group = Path(path.lstrip("/"))
         for level in (group, *group.parents) if controller in controllers.split(",") else ():
             with suppress(OSError):
-                words = b" ".join((_CGROUPS / controller / level / name).read_bytes() for name in files)
+                words = b" ".join((CGROUPS / controller / level / name).read_bytes() for name in files)
                 if all(map(bytes.isdigit, words.split())):  # no limit is `max` or -1
                     yield list(map(int, words.split()))

@@ -18,12 +18,12 @@ from pydantic import (
     PositiveInt,
 )
 
-from harness.context import Kind
+from harness.answers.prompts import Kind
 from harness.credentials import bare_url, is_key
 from harness.models.roles import Backend, Role, Traits
 from harness.plugins import one_of
-
-MIN_PIXELS = 32 * 32
+from harness.primitives.declaration import MIN_PIXELS
+from harness.usage import MODEL_ROLES
 
 Decoder = Literal["pyav", "decord"]
 
@@ -218,6 +218,12 @@ class RuntimeSettings(Settings):
     def models(self) -> dict[str, ModelSettings]:
         """The section of each role."""
         return {name: getattr(self, name) for name in ROLES}
+
+    @property
+    def families_without_model(self) -> dict[str, str]:
+        """The families of primitives that can find nothing, each with the role that no model fills."""
+        empty = [role for role, section in self.models.items() if not section.traits.has_model]
+        return {family: role for family, role in MODEL_ROLES.items() if role and role in empty}
 
 
 ROLES: dict[str, Role] = {

@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from statistics import fmean
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
-Family = Literal["retrieve", "multiturn", "roles", "perceive", "render", "analyze", "memory"]
-FAMILIES: tuple[Family, ...] = get_args(Family)
+from harness.context import PRIMITIVES
+from harness.fields import with_fields
+
+# Each family, in the order of `ctx`, with the role of the model that it needs besides the executor.
+MODEL_ROLES = {family.name: family.role for one in PRIMITIVES.values() for family in one.families}
+FAMILIES = tuple(MODEL_ROLES)
+
+if TYPE_CHECKING:
+    Family = str
+else:
+    Family = Literal[FAMILIES]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +29,9 @@ class Exchange:
 
 
 @dataclass
+@with_fields(FAMILIES, float, 0)
 class Usage:
-    """Counters of one question, or their means over many. The last seven are the families.
+    """Counters of one question, or their means over many. After these four, each family has one.
 
     Evenly spaced frames and a single pass belong to no family: they are the floor that each
     family is measured from.
@@ -31,13 +41,11 @@ class Usage:
     calls: float = 0
     tool_calls: float = 0
     memory_chars: float = 0
-    retrieve: float = 0  # frames retrieved
-    multiturn: float = 0  # executor calls outside a role, after the first
-    roles: float = 0  # executor calls in a role
-    perceive: float = 0  # frames searched by the detector
-    render: float = 0  # pictures drawn
-    analyze: float = 0  # signals computed
-    memory: float = 0  # notes written
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *counters: float, **named: float) -> None: ...
+        def __getattr__(self, family: str) -> float: ...
 
     @classmethod
     def mean(cls, usages: Sequence["Usage"]) -> "Usage":

@@ -16,8 +16,8 @@ from PIL import Image
 from harness.cache import Store
 from harness.context import Context, Kind
 from harness.models.executor import CachedExecutor, Reply, StubExecutor
-from harness.runtime.primitives import Session
 from harness.runtime.services import Services
+from harness.runtime.session import Session
 from harness.sandbox.child import load
 from harness.sandbox.wire import encode
 from harness.settings import ROLES, HarnessSettings
@@ -68,12 +68,17 @@ def dry_run(
 ) -> Usage:
     """The cost of such a question. The source runs in this process, unconfined: it must be our own."""
     session = stub_session(limits, confidence=confidence, kind=kind, clip=clip)
+    load(source).answer(unconfined_context(session))
+    return session.usage
+
+
+def unconfined_context(session: Session) -> Context:
+    """A `ctx` for code in this process. Values cross as JSON, as they do from the sandbox."""
 
     def call(name: str, **arguments: object) -> Any:
         return json.loads(encode(session.serve(name, json.loads(encode(arguments)))))
 
-    load(source).answer(Context(call, **session.context))
-    return session.usage
+    return Context(call, **session.context)
 
 
 class _StubClip(Clip):

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from harness.answers.prompts import kind_of
 from harness.answers.spans import Span
 from harness.cache import Caches, Store
-from harness.context import kind_of
 from harness.errors import RequestRefusedError
+from harness.runtime.answers import read_answer
 from harness.runtime.memo import Memo, MemoClip
-from harness.runtime.primitives import Session, read_answer
 from harness.runtime.services import Models, Services, build_services
+from harness.runtime.session import Session
 from harness.sandbox.host import ForkLostError, RefusalError, Sandbox
 from harness.settings import RuntimeSettings
 from harness.usage import Exchange, Usage
@@ -94,7 +95,7 @@ class Runtime:
         clip = MemoClip(self.videos.clip(task.video, task.end_s, task.start_s), self._memo)
         limits, kind = self.settings.harness, kind_of(task.options, task.is_open)
         session = Session(self.services, limits, self._max_frames, clip, task.question, task.options, kind)
-        session.dialogue.blind, session.dialogue.keep_pictures = task.blind, task.keep_pictures
+        session.calls.blind, session.calls.keep_pictures = task.blind, task.keep_pictures
         try:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
@@ -102,16 +103,17 @@ class Runtime:
         prediction = read_answer(answer, task.options, clip.duration_s, kind)
         if isinstance(prediction, tuple) and task.start_s:  # gold spans count in the whole video
             prediction = (round(prediction[0] + task.start_s, 6), round(prediction[1] + task.start_s, 6))
-        empty = not answer.strip() and not session.unreadable
+        answers = session.answers
+        empty = not answer.strip() and not answers.unreadable
         return Outcome(
             prediction,
             session.usage,
             empty,
-            session.probabilities if session.chosen == prediction else {},
-            session.dialogue.exchanges,
-            session.unreadable,
-            session.cut_off and session.unreadable and not (task.is_open and prediction),
-            tuple((*key, count) for key, count in session.dialogue.held_back.items()),
+            answers.probabilities if answers.chosen == prediction else {},
+            session.calls.exchanges,
+            answers.unreadable,
+            answers.cut_off and answers.unreadable and not (task.is_open and prediction),
+            tuple((*key, count) for key, count in session.calls.held_back.items()),
         )
 
     def __enter__(self) -> Self:

@@ -22,7 +22,7 @@ from harness.sandbox.wire import Channel
 
 logger = logging.getLogger(__name__)
 
-_BOOTSTRAP = """
+BOOTSTRAP = """
 import sys
 sys.path += sys.argv[4:]
 from harness.sandbox.child import serve
@@ -69,7 +69,7 @@ class Sandbox:
             self._parent = subprocess.Popen(
                 # -I would do what -P and -S do here, but it also ignores the fixed hash seed, without
                 # which the order of a set, and so a harness's answer, could change from run to run.
-                [sys.executable, "-P", "-S", "-c", _BOOTSTRAP, *arguments],
+                [sys.executable, "-P", "-S", "-c", BOOTSTRAP, *arguments],
                 env={**python_environment(), "PYTHONHASHSEED": "0"},
                 cwd="/",
                 pass_fds=[theirs.fileno()],

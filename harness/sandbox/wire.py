@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from typing import IO, Any
 
-from harness.context import View
+from harness.primitives.records import View
 
 MAX_MESSAGE_BYTES = 2**20
 ALLOWED_MODULES = (

@@ -27,7 +27,7 @@ Vectors = NDArray[np.float32]
 
 _BATCH = 64  # frames of a pool that are described at once
 _MAX_CHUNK = 256  # frames of a pool in memory at once, where keyframes are far apart
-_INDEX_BYTES = 64 * MAX_FRAMES  # in memory, of all videos together
+INDEX_BYTES = 64 * MAX_FRAMES  # in memory, of all videos together
 
 
 class Clip:
@@ -150,7 +150,7 @@ class VideoLibrary:
         self._store = store
         self._decoder = decoder
         self._lock = threading.Lock()
-        self._videos: LRUCache[object, Video] = LRUCache(_INDEX_BYTES, _index_bytes)
+        self._videos: LRUCache[object, Video] = LRUCache(INDEX_BYTES, _index_bytes)
         self._pinned: dict[Path, str] = {}
 
     def clip(self, path: Path, end_s: float | None = None, start_s: float | None = None) -> Clip:

@@ -40,9 +40,9 @@ def jpegs_alone(video: Video, frames: Sequence[int], max_pixels: int) -> list[by
         raise type(error)(f"{video.path}: {error}") from error
 
 
-class _Decoders:
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_THREADS, "decoder")
+class Decoders:
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
         self._lock = threading.Lock()
         self._waiting: dict[tuple[Video, int], dict[int, _Wanted]] = {}
 
@@ -82,6 +82,6 @@ class _Decoders:
 
 
 @cache
-def _decoders(pid: int) -> _Decoders:
+def _decoders(pid: int) -> Decoders:
     """Those of one process, since threads do not survive a fork."""
-    return _Decoders()
+    return Decoders(ThreadPoolExecutor(_THREADS, "decoder"))

@@ -20,7 +20,7 @@ from harness.video.container import open_video
 from harness.video.display import is_plain
 from harness.video.index import VideoIndex
 from harness.video.picture import fit
-from harness.video.reader import Reader
+from harness.video.reader import FrameReader
 
 __all__ = ["decode", "require", "scan"]
 
@@ -82,7 +82,7 @@ def _is_plain(path: Path, index: VideoIndex) -> bool:
         if len(container.streams.video) > 1 or index.rotation % 90:
             return False
     sizes = set()
-    with Reader(path, index) as reader:
+    with FrameReader(path, index) as reader:
         for frame in reader.pick(sorted({0, *index.keyframes, len(index.times_s) - 1})):
             sizes.add((frame.width, frame.height))
             if len(sizes) > 1 or not is_plain(frame, reader.pixel_shape(frame)):

@@ -10,7 +10,7 @@ from harness.video import colour
 from harness.video.index import VideoIndex
 from harness.video.picture import fit
 
-_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # The matrices from YUV to RGB, as ITU-T H.273 numbers them.
 _BT709, _BT2020 = 1, 9
 _UNTAGGED = (2, 3)
@@ -37,7 +37,7 @@ class Display:
 
     def _rgb(self, frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
         def scaled(pixel_format: str) -> av.VideoFrame:
-            return self._scaler.reformat(frame, *size, pixel_format, interpolation=_SCALING, threads=1)
+            return self._scaler.reformat(frame, *size, pixel_format, interpolation=SCALING, threads=1)
 
         if colour.needs_mapping(frame):
             image = colour.mapped(np.asarray(scaled("rgb48le").to_ndarray(), np.uint16), frame)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from harness.context import Box
+from harness.primitives.records import Box
 from harness.video.clip import Vectors
 from harness.video.picture import Picture, fit
 

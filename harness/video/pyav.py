@@ -8,7 +8,7 @@ from PIL import Image
 
 from harness.video.display import Display
 from harness.video.index import VideoIndex
-from harness.video.reader import Reader
+from harness.video.reader import FrameReader
 from harness.video.scanning import scan
 
 __all__ = ["VideoIndex", "decode", "scan"]
@@ -23,6 +23,6 @@ def decode(path: Path, index: VideoIndex, frames: Sequence[int], max_pixels: int
     if any(a >= b for a, b in pairwise([-1, *frames, len(index.times_s)])):
         raise ValueError(f"Frames must be ascending, distinct and from 0 to {len(index.times_s) - 1}.")
     display = Display(index, max_pixels)
-    with Reader(path, index) as reader:
+    with FrameReader(path, index) as reader:
         for frame in reader.pick(frames):
             yield display.show(frame, reader.pixel_shape(frame))

@@ -25,7 +25,7 @@ from harness.video.index import MAX_DAMAGE_S, MAX_REORDER, VideoIndex
 _Numbered: TypeAlias = Iterator[tuple[int, av.VideoFrame]]
 
 
-class Reader(ExitStack):
+class FrameReader(ExitStack):
     """Numbered frames of one file, from its start or from a keyframe."""
 
     def __init__(self, path: Path, index: VideoIndex) -> None:

@@ -28,7 +28,7 @@ from harness.video.container import (
 )
 from harness.video.display import check_colours, shown_size
 from harness.video.index import MAX_DAMAGE_S, MAX_REORDER, VideoIndex
-from harness.video.reader import Reader
+from harness.video.reader import FrameReader
 
 MAX_BYTES = 100 * 10**9
 MAX_PIXELS = 8192 * 4320
@@ -169,7 +169,7 @@ def _index(
 
 def _tail_matches(path: Path, index: VideoIndex) -> bool:
     key = max(index.keyframes, default=0)
-    with Reader(path, index) as reader:
+    with FrameReader(path, index) as reader:
         from_start = reader.rewind()
         tail = reader.seek(key) if key else from_start
         return [number for number, _ in tail or ()] == list(range(key, len(index.pts)))

@@ -69,10 +69,10 @@ def test_a_frame_has_the_same_bytes_however_it_is_reached(tmp_path, store):
 
 
 def test_those_who_wait_for_one_stretch_share_its_decoding(tmp_path, passes):
-    path, decoders, busy = write(tmp_path / "a.mp4"), decoding._Decoders(), threading.Event()
+    path, pool, busy = write(tmp_path / "a.mp4"), ThreadPoolExecutor(1), threading.Event()
+    decoders = decoding.Decoders(pool)
     videos = [VideoLibrary(Store()).open(path) for _ in range(3)]
-    for _ in range(decoding._THREADS):
-        decoders._pool.submit(busy.wait)
+    pool.submit(busy.wait)
     asked = [
         decoders.ask(video, frames, 64) for video, frames in zip(videos, [[20], [13, 20], [15]], strict=True)
     ]
@@ -103,13 +103,13 @@ def test_three_hours(tmp_path, store):
 
 
 def test_the_indexes_in_memory_are_bounded_by_their_size(tmp_path, store, monkeypatch):
-    monkeypatch.setattr(clip, "_INDEX_BYTES", 10_000)
+    monkeypatch.setattr(clip, "INDEX_BYTES", 10_000)
     library, path = VideoLibrary(store), write(tmp_path / "a.mp4")
     copies = [shutil.copyfile(path, tmp_path / f"{number}.mp4") for number in range(8)]
-    first = [library.open(copy).index for copy in copies]
-    assert len(library._videos) == 3
+    first = {copy: library.open(copy) for copy in copies}
     monkeypatch.delattr(pyav, "scan")  # the others come back from the disk
-    assert [library.open(copy).index for copy in copies] == first
+    assert [library.open(copy) is first[copy] for copy in reversed(copies)] == [True] * 3 + [False] * 5
+    assert [library.open(copy).index for copy in copies] == [video.index for video in first.values()]
 
 
 @pytest.mark.parametrize("has_change_time", [True, False])

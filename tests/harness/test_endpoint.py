@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
-from harness.models.endpoint.client import Server
+from harness.models.endpoint.client import ChatClient
 from harness.models.endpoint.executor import EndpointExecutor
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
@@ -98,8 +98,8 @@ def test_replies_outlive_a_run_only_with_a_revision(chat_server):
         {"message": None},
     ],
 )
-def test_a_failed_completion_is_no_reply(executor, monkeypatch, choice):
-    monkeypatch.setattr("tests.support.scripted._completion", lambda body: {"choices": [choice]})
+def test_a_failed_completion_is_no_reply(executor, chat_server, choice):
+    chat_server.complete = lambda body: {"choices": [choice]}
     with pytest.raises(InfrastructureError):
         list(executor.complete([REQUEST]))
 
@@ -121,7 +121,7 @@ def test_openai_s_key_goes_to_another_host_only_when_it_is_named(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
 
     def key(**settings):
-        return Server(ExecutorSettings(**settings), "executor", "images").api_key
+        return ChatClient(ExecutorSettings(**settings), "executor", "images").api_key
 
     assert key(base_url="http://gpu.invalid/v1") != "sk-planted"
     assert key(base_url="http://gpu.invalid/v1", api_key_env="OPENAI_API_KEY") == key() == "sk-planted"

@@ -11,11 +11,11 @@ from PIL import Image
 
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
 from harness.models.endpoint.executor import EndpointExecutor
-from harness.models.endpoint.replicas import Replicas
+from harness.models.endpoint.replicas import LoadBalancer
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
-from tests.support.faulty import FaultyServer, skip_waits
+from tests.support.faulty import FaultyServer, shorten_pauses, skip_waits
 from tests.support.scripted import COLOURS, OPTIONS
 
 PROMPT = "A. red\nB. green\nC. blue\nD. yellow\nAnswer with the letter."
@@ -32,7 +32,7 @@ def text_of(body, part=-1):
 
 @pytest.fixture
 def opened(monkeypatch):
-    monkeypatch.setattr("harness.models.endpoint.throttle._FIRST_PAUSE_S", 0.001)
+    shorten_pauses(monkeypatch)
     with ExitStack() as stack:
         yield stack
 
@@ -119,7 +119,7 @@ def test_calls_on_the_same_frames_go_to_one_replica(servers, connect):
 
 def test_a_busy_replica_is_passed_over_and_a_new_one_moves_few_calls():
     def replicas(count):
-        return Replicas(
+        return LoadBalancer(
             ExecutorSettings(base_url=[f"http://127.0.0.1:{port}/v1" for port in range(1, count + 1)])
         )
 
@@ -184,7 +184,7 @@ def test_each_replica_gets_only_the_key_that_its_host_may(servers, connect, monk
     monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
     connect(servers[0]).check()
     assert servers[0].keys == {"Bearer sk-planted"}
-    replicas = Replicas(ExecutorSettings(base_url=[servers[0].url, "http://gpu.invalid/v1"]))
+    replicas = LoadBalancer(ExecutorSettings(base_url=[servers[0].url, "http://gpu.invalid/v1"]))
     assert [replica.server.api_key for replica in replicas.all] == ["sk-planted", ""]
 
 

@@ -13,11 +13,8 @@ from harness.errors import InputError
 from harness.models.detectors.grounding_dino import GroundingDinoDetector
 from harness.settings import DetectorSettings
 from harness.video.picture import Picture
+from tests.support.random_models import save_grounding_dino
 
-# The model knows its delimiters by the ids that they have in BERT's vocabulary.
-FIXED = {0: "[PAD]", 100: "[UNK]", 101: "[CLS]", 102: "[SEP]", 103: "[MASK]", 1012: ".", 1029: "?"}
-WORDS = dict(enumerate(["a", "red", "car", "dog", "##s", "mr", "smith", "the", "cat"], 200))
-MAX_TOKENS = 16
 PICTURES = [
     Picture.of(Image.fromarray(np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)))
     for shape in [(90, 160), (120, 100)]
@@ -26,32 +23,7 @@ PICTURES = [
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("grounding_dino")
-    vocab = {(FIXED | WORDS).get(number, f"[unused{number}]"): number for number in range(1030)}
-    images = transformers.GroundingDinoImageProcessor(size={"shortest_edge": 96, "longest_edge": 160})
-    processor = transformers.GroundingDinoProcessor(images, transformers.BertTokenizer(vocab=vocab))
-    processor.save_pretrained(folder)
-    config = transformers.GroundingDinoConfig(
-        backbone_config=transformers.SwinConfig(
-            embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4]
-        ),
-        text_config=transformers.BertConfig(
-            vocab_size=1030, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
-        ),
-        d_model=32,
-        encoder_layers=1,
-        decoder_layers=2,
-        encoder_ffn_dim=32,
-        decoder_ffn_dim=32,
-        num_queries=30,
-        max_text_len=MAX_TOKENS,
-    )
-    torch.manual_seed(0)
-    model = transformers.GroundingDinoForObjectDetection(config)
-    # Keeps the scores away from 0 and 1, where they would all tie.
-    model.model.decoder.layer_norm.weight.data *= 0.2
-    model.save_pretrained(folder)
-    return folder
+    return save_grounding_dino(tmp_path_factory.mktemp("grounding_dino"))
 
 
 def detector_of(folder, store=None):
@@ -110,8 +82,8 @@ def test_labels_beyond_the_text_limit_get_passes_of_their_own(folder, plain):
 
 
 def test_results_are_cached_by_picture_and_labels(folder, tmp_path, monkeypatch):
-    seen, find = [], GroundingDinoDetector._find
-    monkeypatch.setattr(GroundingDinoDetector, "_find", lambda *args: seen.append(args[1]) or find(*args))
+    seen, image = [], Picture.image
+    monkeypatch.setattr(Picture, "image", lambda picture: seen.append(picture) or image(picture))
     detector = detector_of(folder, DiskStore(tmp_path, 1))
     (first,) = detector.detect(PICTURES[:1], ["cat"])
     assert detector.detect(PICTURES, ["cat"])[0] == first

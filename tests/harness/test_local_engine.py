@@ -19,7 +19,7 @@ from harness.models.executor import Request
 from harness.models.local import attention, budget, executor, scheduler
 from harness.models.local.attention import Extent, plan_attention
 from harness.models.local.packed import PackedDecoder
-from harness.models.local.pool import BLOCK, Pool, block_keys
+from harness.models.local.pool import BLOCK, KeyValuePool, block_keys
 from harness.models.local.qwen3_vl import Qwen3VL
 from harness.models.local.router import Router
 from harness.models.weights import choose_device, choose_devices
@@ -82,9 +82,11 @@ def texts(replies):
     return [reply.text for reply in replies]
 
 
-def test_a_reply_says_whether_the_limit_cut_it_off(open_executor):
+def test_a_reply_says_whether_the_limit_cut_it_off(open_executor, monkeypatch):
+    vlms, replica = [], executor.ModelReplica
+    monkeypatch.setattr(executor, "ModelReplica", lambda vlm, *rest: vlms.append(vlm) or replica(vlm, *rest))
     local, request = open_executor(), replace(REQUESTS[0], max_tokens=2)
-    vlm = local._replicas[0]._vlm
+    (vlm,) = vlms
     vlm.stop_ids = set()
     assert [reply.cut_off for reply in local.complete([request])] == [True]
     vlm.stop_ids = set(range(vlm.model.config.text_config.vocab_size))
@@ -93,7 +95,7 @@ def test_a_reply_says_whether_the_limit_cut_it_off(open_executor):
 
 def test_closing_does_not_wait_for_a_pass(open_executor, monkeypatch):
     local, begun, may_end, advance = open_executor(), Event(), Event(), PackedDecoder.advance
-    monkeypatch.setattr(executor, "_CLOSING_S", 0.01)
+    monkeypatch.setattr(executor, "CLOSING_S", 0.01)
     monkeypatch.setattr(
         PackedDecoder, "advance", lambda *args: (begun.set(), may_end.wait(60)) and advance(*args)
     )
@@ -126,8 +128,8 @@ def test_the_way_of_a_gpu_gives_the_plain_logits(open_executor, plain, passes, m
     """One kernel for all sequences, features in memory, and prompts read in parts that split pictures."""
     batches, encode = [], Qwen3VL.encode
     monkeypatch.setattr(Qwen3VL, "encode", lambda self, new: batches.append(len(new)) or encode(self, new))
-    monkeypatch.setattr(attention, "_kernel", lambda *_: flash_by_definition)
-    monkeypatch.setattr(scheduler, "_LONGEST_READ", 150)
+    monkeypatch.setattr(attention, "find_kernel", lambda *_: flash_by_definition)
+    monkeypatch.setattr(scheduler, "LONGEST_READ", 150)
     first, second = tokens_read_twice(open_executor(feature_bytes=2**20), REQUESTS, plain, passes, 1e-4)
     assert second < first / 4
     assert sum(batches) == 4 > len(batches)
@@ -175,7 +177,12 @@ def test_a_reply_says_what_it_cost(open_executor, plain):
 
 def test_a_crowded_pool_keeps_every_sequence_whole():
     """Each position holds a number that stands for its whole prefix, so a wrong copy shows."""
-    rng, pool, running, reused = random.Random(0), Pool(torch.zeros(2, 2, 40 * BLOCK, 1, 2), 24), [], 0
+    rng, pool, running, reused = (
+        random.Random(0),
+        KeyValuePool(torch.zeros(2, 2, 40 * BLOCK, 1, 2), 24),
+        [],
+        0,
+    )
     for _ in range(600):
         marks = np.repeat([rng.randrange(2) for _ in range(rng.randint(1, 5))], 2 * BLOCK) + 1
         content = torch.tensor([hash(tuple(marks[: n + 1].tolist())) % 2**20 for n in range(len(marks))])
@@ -227,7 +234,7 @@ def fail_when(monkeypatch, short):
     ids=["shorter reads", "a smaller pool, in mid-reply"],
 )
 def test_no_reply_changes_when_memory_runs_out(open_executor, plain, monkeypatch, short):
-    monkeypatch.setattr(scheduler, "_SHORTEST_READ", 64)
+    monkeypatch.setattr(scheduler, "SHORTEST_READ", 64)
     failures = fail_when(monkeypatch, short)
     assert texts(open_executor(pool_tokens=4096).complete(REQUESTS)) == [text for text, _ in plain]
     assert failures

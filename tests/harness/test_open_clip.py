@@ -16,26 +16,15 @@ from harness.errors import InputError
 from harness.models.retrievers.open_clip import OpenClipRetriever
 from harness.settings import RetrieverSettings
 from harness.video.picture import Picture
+from tests.support.random_models import TINY, save_clip
 
-TINY = {
-    "embed_dim": 16,
-    "vision_cfg": {"image_size": 64, "layers": 2, "width": 64, "patch_size": 32},
-    "text_cfg": {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2},
-}
 PICTURES = [Picture.of(Image.new("RGB", (90 + n, 60), (3 * n, 200 - n, 50))) for n in range(70)]
 TEXTS = ["a red car", "", "Where does the dog go? " * 40, "汽车"]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Weights in open_clip's folder format. The architecture is also registered, as `vh-tiny`."""
-    folder = tmp_path_factory.mktemp("clip")
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": TINY}))
-    (folder / "vh-tiny.json").write_text(json.dumps(TINY))
-    open_clip.add_model_config(folder / "vh-tiny.json")
-    torch.manual_seed(0)
-    safetensors.torch.save_file(open_clip.create_model("vh-tiny").state_dict(), folder / "model.safetensors")
-    return folder
+    return save_clip(tmp_path_factory.mktemp("clip"))
 
 
 def retriever_of(model, store=None):

@@ -99,7 +99,7 @@ def test_without_landlock_any_kernel_release_is_confined(monkeypatch):
         "platform.release = lambda: '6.12.43+deb13-amd64'\n"
         "calls.SYSCALL_CREATE_RULESET = 9999\n"
     )
-    monkeypatch.setattr(host, "_BOOTSTRAP", host._BOOTSTRAP.replace("serve(*", f"{kernel}serve(*"))
+    monkeypatch.setattr(host, "BOOTSTRAP", host.BOOTSTRAP.replace("serve(*", f"{kernel}serve(*"))
     with closing(Sandbox(1, 256)) as sandbox, pytest.raises(HarnessError, match="PermissionError"):
         sandbox.run(harness(f"open({__file__!r})"), CONTEXT, None)
 
@@ -141,7 +141,7 @@ def test_only_the_allocation_counts(membership, files, cpus, tmp_path, monkeypat
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     assert (machine.usable_cpus(), machine.usable_memory_bytes()) == (cpus, 4096)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from harness.models.executor import Reply
 from harness.runtime import Runtime, Task
-from harness.runtime.dry_run import stub_session
+from harness.runtime.dry_run import stub_session, unconfined_context
 from harness.sandbox.host import HarnessError
 from harness.seeds import SEEDS, seed_source
 from harness.settings import HarnessSettings, RuntimeSettings
@@ -240,5 +240,5 @@ def test_aks_dwells_on_a_peak_and_otherwise_covers_the_clip(run, models, tmp_pat
 
 def test_shots_split_a_pool_that_is_longer_than_a_harness_may_pass():
     session = stub_session(HarnessSettings())
-    session._pool = [0] * 16_384 + [299]
-    assert list(map(len, session.serve("shots", {"threshold": 0.3}))) == [16_384, 1]
+    session.pool = [0] * 16_384 + [299]
+    assert list(map(len, unconfined_context(session).tools.shots(0.3))) == [16_384, 1]

@@ -3,16 +3,17 @@
 import math
 import re
 from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.context import Context
+from harness.cache import Store
 from harness.models.endpoint import chat
-from harness.models.executor import Reply
-from harness.runtime.primitives import Session
+from harness.models.executor import CachedExecutor, Reply, StubExecutor
+from harness.runtime.dry_run import unconfined_context
+from harness.runtime.services import Services
+from harness.runtime.session import Session
 from harness.settings import HarnessSettings
 from tests.support.scripted import OPTIONS
 
@@ -34,11 +35,11 @@ def reply_of(text, *tokens):
 
 
 def asked(reply, options=OPTIONS, kind="choice"):
-    """A context whose every call gets this reply, and its session."""
-    clip = SimpleNamespace(n_frames=10, duration_s=60.0, uniform=lambda count: [])
-    session = Session(MagicMock(), HarnessSettings(), None, clip, "Which?", options, kind)
-    session.dialogue.call = lambda *_: reply
-    return Context(lambda name, **given: getattr(session, name)(**given), **session.context), session
+    """A context whose every call gets this reply, and the reader of its answers."""
+    clip = SimpleNamespace(n_frames=10, duration_s=60.0, uniform=lambda _: [], pictures=lambda *_: [])
+    services = Services({"executor": CachedExecutor(StubExecutor(reply), Store())}, Store())
+    session = Session(services, HarnessSettings(), None, clip, "Which?", options, kind)
+    return unconfined_context(session), session.answers
 
 
 def scores(reply, options=OPTIONS):
@@ -47,10 +48,10 @@ def scores(reply, options=OPTIONS):
 
 @pytest.mark.parametrize(("a", "b"), [(0.4998, 0.4998), (0.6, 0.3)])
 def test_the_said_letter_is_the_answer_and_the_probabilities_stay_true(a, b):
-    ctx, session = asked(reply_of("B", said("B", token("A", a), token("B", b))))
-    assert ctx.vlm_answer([]) == session.chosen == "B"
+    ctx, reader = asked(reply_of("B", said("B", token("A", a), token("B", b))))
+    assert ctx.vlm_answer([]) == reader.chosen == "B"
     assert ctx.vlm_scores([]) == pytest.approx({"A": a / (a + b), "B": b / (a + b), "C": 0, "D": 0})
-    assert session.probabilities == ctx.vlm_scores([])
+    assert reader.probabilities == ctx.vlm_scores([])
 
 
 @pytest.mark.parametrize("spelling", ["{}", " {}", "Ġ{}", "▁{}", "({}", "Ġ({}", "{}.", "**{}", "{}**", "{})"])
@@ -89,8 +90,8 @@ def test_odd_alternatives(alternatives):
     ],
 )
 def test_unusable_probabilities_cost_no_answer(tokens):
-    ctx, session = asked(reply_of("B", *tokens))
-    assert (ctx.vlm_scores([]), session.probabilities) == (SURE, {})
+    ctx, reader = asked(reply_of("B", *tokens))
+    assert (ctx.vlm_scores([]), reader.probabilities) == (SURE, {})
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_any_alternatives_give_the_answer_and_a_distribution(alternatives, codes
 )
 def test_an_answer_that_is_cut_off_is_given_and_counts_as_unreadable(kind, text, answer, unreadable):
     for cut_off in (True, False):
-        ctx, session = asked(Reply(text, {}, cut_off=cut_off), OPTIONS if kind == "choice" else [], kind)
+        ctx, reader = asked(Reply(text, {}, cut_off=cut_off), OPTIONS if kind == "choice" else [], kind)
         expected = (answer, cut_off, unreadable and (cut_off or not answer))
-        assert (ctx.vlm_answer([]), session.cut_off, session.unreadable) == expected
-        assert (ctx.read_choice(ctx.ask_vlm("Say")), session.cut_off, session.unreadable) == expected
+        assert (ctx.vlm_answer([]), reader.cut_off, reader.unreadable) == expected
+        assert (ctx.read_choice(ctx.ask_vlm("Say")), reader.cut_off, reader.unreadable) == expected

@@ -28,7 +28,7 @@ def shown(frame):
     if not display.is_plain(frame, 1):  # test_display.py checks what these look like
         return display.Display(VideoIndex(1, 1, [0], 1, 0, False, [], []), PIXELS).show(frame, 1)
     size = fit(frame.width, frame.height, PIXELS)
-    return frame.reformat(*size, "rgb24", interpolation=display._SCALING, threads=1).to_ndarray()
+    return frame.reformat(*size, "rgb24", interpolation=display.SCALING, threads=1).to_ndarray()
 
 
 def sequential(path, rotation=0, wanted=None):

@@ -20,10 +20,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
-from harness.models.endpoint.client import Server
+from harness.models.endpoint.client import ChatClient
 from harness.models.endpoint.errors import CallError, StatusError
 from harness.models.endpoint.executor import EndpointExecutor
-from harness.models.endpoint.throttle import Throttle
+from harness.models.endpoint.rate_limiter import RateLimiter
 from harness.models.executor import Request
 from harness.settings import ExecutorSettings
 from stages.proposers.llm import check_llm
@@ -93,7 +93,7 @@ def proposer_checks(url, **settings):
 
 
 def proposer_calls(url, **settings):
-    with closing(Server(proposer_at(url, **settings), "proposer", "tool calls")) as client:
+    with closing(ChatClient(proposer_at(url, **settings), "proposer", "tool calls")) as client:
         try:
             assert client.complete({"messages": []}, lambda: False).message == {"content": "B"}
         except CallError as error:
@@ -165,19 +165,19 @@ def test_no_header_makes_a_wait_negative_or_longer_than_an_hour(status, text, he
 
 
 def test_calls_in_flight_halve_once_and_grow_again(clock):
-    throttle = Throttle(lambda fault: None)
+    limiter = RateLimiter(lambda fault: None)
 
     def room():
-        return int(throttle._allowed)
+        return int(limiter.allowed)
 
     with pytest.raises(StatusError), ExitStack() as together:
         for _ in range(16):
-            together.enter_context(throttle.turn())
+            together.enter_context(limiter.turn())
         raise StatusError(429, "", {})
-    assert (room(), throttle.paused) == (8, True)
+    assert (room(), limiter.paused) == (8, True)
     for _ in range(32):
-        with throttle.turn():
-            assert not throttle.paused
+        with limiter.turn():
+            assert not limiter.paused
     assert room() == 16
 
 

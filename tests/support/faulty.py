@@ -27,6 +27,10 @@ class Clock:
     now = 0.0
 
 
+def shorten_pauses(monkeypatch):
+    monkeypatch.setattr("harness.models.endpoint.rate_limiter.FIRST_PAUSE_S", 0.001)
+
+
 def skip_waits(monkeypatch):
     """Pauses between calls take no time, and move the returned clock on. Call it before a client is made."""
     clock = Clock()
@@ -38,8 +42,8 @@ def skip_waits(monkeypatch):
             clock.now += max(timeout, 1e-6)
             return False
 
-    monkeypatch.setattr("harness.models.endpoint.throttle.monotonic", lambda: clock.now)
-    monkeypatch.setattr("harness.models.endpoint.throttle.Condition", Hurried)
+    monkeypatch.setattr("harness.models.endpoint.rate_limiter.monotonic", lambda: clock.now)
+    monkeypatch.setattr("harness.models.endpoint.rate_limiter.Condition", Hurried)
     return clock
 
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from harness.context import Box
+from harness.primitives.records import Box
 from harness.video.picture import Picture
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.models.endpoint.chat import token_counts
-from harness.models.endpoint.errors import CallError, GarbledError, NoResponseError
+from harness.models.endpoint.errors import CallError, GarbledError
+from harness.models.endpoint.http_client import HttpClient
+from harness.models.endpoint.retries import Hopeless, Tries, fails_check, is_final
 from harness.models.endpoint.server import ServerSettings
-from harness.models.endpoint.transport import Transport
 from harness.video.picture import Picture
 
 _REPLY_BYTES = 16 * 2**20
 _DEEPEST = 32  # levels in a message; one that Python can just read it could not always write again
-_TRIES_TO_CONNECT = 3  # in a check, where a wrong address should show at once
 
 
 @dataclass(frozen=True)
@@ -25,46 +25,41 @@ class Turn:
     tokens: Counter[str]  # as in `Reply.tokens`, for all its tries
 
 
-class Server(Transport):
+class ChatClient(HttpClient):
     def __init__(self, settings: ServerSettings, section: str, needs: str) -> None:
         super().__init__(settings, section, needs, connections=4)
 
     def check(self, request: Mapping[str, Any]) -> None:
         """Raises CallError, and for a wrong address or key at once."""
-        self._complete(request, lambda: False, _TRIES_TO_CONNECT)
+        self._complete(request, lambda: False, fails_check)
 
     def complete(self, request: Mapping[str, Any], is_done: Callable[[], bool]) -> Turn:
         """A reply that stays empty stands. Raises CallError.
 
         `is_done` says whether the model may have nothing left to say. A second empty reply then stands.
         """
-        return self._complete(request, is_done, None)
+        return self._complete(request, is_done, is_final)
 
-    def _complete(
-        self, request: Mapping[str, Any], is_done: Callable[[], bool], connects: int | None
-    ) -> Turn:
+    def _complete(self, request: Mapping[str, Any], is_done: Callable[[], bool], hopeless: Hopeless) -> Turn:
         body, retries = json.dumps(request).encode(), self._settings.retries
         tokens: Counter[str] = Counter()
-        faults = empties = 0
+        # Among a search's thousands of calls, one series of tries is bound to fail, so there are two.
+        tries, empties = Tries(retries, hopeless, series=2), 0
+
+        def attempt() -> tuple[dict[str, Any], bool]:
+            completion = self.post(body, _REPLY_BYTES)
+            tokens.update(token_counts(completion))
+            return _first_choice(completion)
+
         while True:
-            try:
-                completion = self.post(body, _REPLY_BYTES)
-                tokens.update(token_counts(completion))
-                message, cut_off = _first_choice(completion)
-            except CallError as fault:
-                if fault.rate_limited:
-                    continue
-                faults += 1
-                is_away = isinstance(fault, NoResponseError) and fault.unavailable
-                # Among a search's thousands of calls, one series of tries is bound to fail, so there are two.
-                if fault.final or faults >= 2 * (retries + 1) or (is_away and faults == connects):
-                    raise
-                self.throttle.pause(fault, (faults - 1) % (retries + 1))
-                continue
+            message, cut_off = tries.run(attempt, self.rate_limiter.pause)
             has_content = message.get("content") or message.get("tool_calls") or cut_off
             if has_content or empties == retries or (empties and is_done()):
                 return Turn(message, cut_off, tokens)
             empties += 1
+
+
+Server = ChatClient
 
 
 def _first_choice(completion: dict[str, Any]) -> tuple[dict[str, Any], bool]:

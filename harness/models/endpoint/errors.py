@@ -38,6 +38,7 @@ class CallError(Exception):
     retry_after_s: float | None = None  # how long the server asks us to wait
     final = False  # the server understood, and said no
     unavailable = False  # the server is away, which is never the request's fault
+    unreachable = False  # no connection to it could be made
     may_be_load = False  # other calls may have caused it
     timed_out = False
     rate_limited = False  # the server asks for fewer calls; it counts as no try
@@ -68,7 +69,7 @@ class NoResponseError(CallError):
     may_be_load = True
 
     def __init__(self, reason: Exception) -> None:
-        self.unavailable = isinstance(reason, ConnectTimeoutError | ProxyError)
+        self.unavailable = self.unreachable = isinstance(reason, ConnectTimeoutError | ProxyError)
         self.timed_out = isinstance(reason, ReadTimeoutError) or "timed out" in str(reason)
         late = self.timed_out and not self.unavailable
         cause = reason.original_error if isinstance(reason, ProxyError) else reason

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,16 +14,16 @@ from PIL import Image
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, RequestRefusedError
 from harness.models.endpoint import chat
-from harness.models.endpoint.errors import CallError, NoResponseError
-from harness.models.endpoint.replicas import Replica, Replicas
-from harness.models.endpoint.traffic import Traffic
+from harness.models.endpoint.call_queue import CallQueue
+from harness.models.endpoint.errors import CallError
+from harness.models.endpoint.replicas import LoadBalancer, ServerReplica
+from harness.models.endpoint.retries import Hopeless, Tries, fails_check, is_final
 from harness.models.executor import Reply, Request
 from harness.models.roles import Resources
 from harness.settings import ExecutorSettings
 from harness.video.picture import Picture
 
 _KNOWN_GOOD = Request((("", Picture.of(Image.new("RGB", (64, 64), "red"))),), "Name the colour.", 4)
-_TRIES_TO_CONNECT = 3  # in the first check, where a wrong address should show at once
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 class _GaveUpError(Exception):
     """The tries have ended. `fault` is the last one, which `server` gave; `empty`, that most were empty."""
 
-    def __init__(self, faults: list[CallError], replica: Replica) -> None:
+    def __init__(self, faults: list[CallError], replica: ServerReplica) -> None:
         self.faults, self.fault, self.server = faults, faults[-1], replica.server
         self.empty = 2 * sum(isinstance(fault, chat.EmptyReplyError) for fault in faults) > len(faults)
 
@@ -42,8 +42,8 @@ class EndpointExecutor:
     def __init__(self, settings: ExecutorSettings, usual_frames: int = 1) -> None:
         self._settings = settings
         self._usual_frames = usual_frames
-        self._replicas = Replicas(settings)
-        self._traffic = Traffic(settings.concurrency)
+        self._replicas = LoadBalancer(settings)
+        self._queue = CallQueue(settings.concurrency)
         self._pool = ThreadPoolExecutor(settings.concurrency, "endpoint")
         self.served_model: str | None = None  # as its replies name it, which may be an alias's target
         self.gives_probabilities = True
@@ -111,7 +111,7 @@ class EndpointExecutor:
         for replica in self._replicas.all:
             replica.server.close()
 
-    def _problem(self, replica: Replica) -> str | None:
+    def _problem(self, replica: ServerReplica) -> str | None:
         try:
             try:
                 self._greet(replica, 1)
@@ -134,13 +134,10 @@ class EndpointExecutor:
             )
         return None
 
-    def _greet(self, replica: Replica, pictures: int) -> None:
-        def hopeless(faults: list[CallError]) -> bool:
-            return _final(faults) or sum(map(_unreachable, faults)) >= _TRIES_TO_CONNECT
-
+    def _greet(self, replica: ServerReplica, pictures: int) -> None:
         try:
             greeting = replace(_KNOWN_GOOD, shown=_KNOWN_GOOD.shown * pictures)
-            completion = self._send(greeting, hopeless, only=replica)
+            completion = self._send(greeting, fails_check, only=replica)
         except _GaveUpError as failure:
             if not failure.empty:
                 raise
@@ -150,11 +147,11 @@ class EndpointExecutor:
             if completion.lacks_probabilities:
                 self.gives_probabilities = False
 
-    def _complete(self, request: Request, only: Replica | None = None) -> Reply:
+    def _complete(self, request: Request, only: ServerReplica | None = None) -> Reply:
         # The server may have come back only just now, so a request gets a second series of tries.
         for _ in range(2):
             try:
-                return self._accept(self._send(request, _final, only=only))
+                return self._accept(self._send(request, is_final, only=only))
             except _GaveUpError as error:
                 failure = error
             self._require_health(only)
@@ -166,10 +163,10 @@ class EndpointExecutor:
             return self._complete_alone(request, failure, only)
         raise _refusal(request, failure)
 
-    def _complete_alone(self, request: Request, failure: _GaveUpError, only: Replica | None) -> Reply:
+    def _complete_alone(self, request: Request, failure: _GaveUpError, only: ServerReplica | None) -> Reply:
         """Under load a small call gets through where a large one does not, so the other calls pause."""
         size = (len(request.shown), request.max_tokens)
-        with self._traffic.alone():
+        with self._queue.alone():
             # Else each of a harness's calls in flight would hold up all others for a whole timeout.
             if failure.fault.timed_out and any(size[0] >= a and size[1] >= b for a, b in self._too_slow):
                 raise _refusal(request, failure)
@@ -204,64 +201,47 @@ class EndpointExecutor:
             raise InfrastructureError(self._stop)
         return completion.reply
 
-    def _require_health(self, only: Replica | None) -> None:
+    def _require_health(self, only: ServerReplica | None) -> None:
         try:
-            self._accept(self._send(_KNOWN_GOOD, _final, only=only))
+            self._accept(self._send(_KNOWN_GOOD, is_final, only=only))
         except _GaveUpError as failure:
             if not (failure.empty and self._mute):
                 raise InfrastructureError(failure.server.diagnose(failure.fault)) from None
 
     def _send(
-        self,
-        request: Request,
-        hopeless: Callable[[list[CallError]], bool],
-        *,
-        only: Replica | None = None,
-        queue: bool = True,
+        self, request: Request, hopeless: Hopeless, *, only: ServerReplica | None = None, queue: bool = True
     ) -> chat.Completion:
         """Try each replica, and again after a pause, until the retries end or the faults are hopeless."""
-        faults: list[CallError] = []
-        tried: list[Replica] = []
-        others = 0 if only else len(self._replicas.all) - 1
+        tried: list[ServerReplica] = []
         key = request.prefix if request.shown else request.prompt
         write = partial(chat.write_body, request, self._settings.model, self._wants_logprobs)
-        while True:
-            with self._traffic.turn(request, write) if queue else nullcontext(write()) as body:
+
+        def attempt() -> chat.Completion:
+            with self._queue.turn(request, write) if queue else nullcontext(write()) as body:
                 if self._stop:
                     raise InfrastructureError(self._stop)
-                tried.append(replica := only or self._replicas.choose(key, tried))
-                try:
-                    return self._post(replica, request, body)
-                except CallError as fault:
-                    if fault.rate_limited:  # the replica's throttle holds back the next try
-                        continue
-                    faults.append(fault)
-            if (retries := len(faults) - 1 - others) >= 0:
-                if retries >= self._settings.retries or hopeless(faults):
-                    _stop_at_limit(replica, faults[-1])
-                    raise _GaveUpError(faults, replica)
-                if not only and _unreachable(faults[-1]) and not replica.missed:
-                    replica.missed = True
-                    logger.warning("%s It will be tried again.", replica.server.explain(faults[-1]))
-                replica.server.throttle.pause(faults[-1], retries)
+                tried.append(only or self._replicas.choose(key, tried))
+                return self._post(tried[-1], request, body)
 
-    def _post(self, replica: Replica, request: Request, body: bytes) -> chat.Completion:
+        def pause(fault: CallError, retries: int) -> None:
+            replica = tried[-1]
+            if not only and fault.unreachable and not replica.missed:
+                replica.missed = True
+                logger.warning("%s It will be tried again.", replica.server.explain(fault))
+            replica.server.rate_limiter.pause(fault, retries)
+
+        tries = Tries(self._settings.retries, hopeless, 1 if only else len(self._replicas.all))
+        try:
+            return tries.run(attempt, pause)
+        except CallError as fault:
+            if fault.spent or fault.waited_out:
+                raise InfrastructureError(tried[-1].server.diagnose(fault)) from None
+            raise _GaveUpError(tries.faults, tried[-1]) from None
+
+    def _post(self, replica: ServerReplica, request: Request, body: bytes) -> chat.Completion:
         with self._replicas.using(replica):
             completion = chat.read_completion(replica.server.post(body, chat.response_bytes(request)))
         return replace(completion, model=completion.model and replica.server.quote(completion.model))
-
-
-def _final(faults: list[CallError]) -> bool:
-    return faults[-1].final
-
-
-def _unreachable(fault: CallError) -> bool:
-    return isinstance(fault, NoResponseError) and fault.unavailable
-
-
-def _stop_at_limit(replica: Replica, fault: CallError) -> None:
-    if fault.spent or fault.waited_out:
-        raise InfrastructureError(replica.server.diagnose(fault))
 
 
 def _refusal(request: Request, failure: _GaveUpError) -> RequestRefusedError:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness.cache import content_key
-from harness.models.endpoint.transport import Transport
+from harness.models.endpoint.http_client import HttpClient
 from harness.settings import ExecutorSettings
 
 _LOAD_BOUND = 1.25  # times the mean; see Mirrokni et al., consistent hashing with bounded loads
@@ -18,9 +18,9 @@ _REST_S = 10
 
 
 @dataclass(eq=False)
-class Replica:
+class ServerReplica:
     url: str
-    server: Transport
+    server: HttpClient
     model: str | None = None  # as its replies named it in the first check
     busy: int = 0  # calls in flight
     faults: int = 0  # in a row
@@ -30,21 +30,21 @@ class Replica:
     @property
     def down(self) -> bool:
         """One that keeps failing gets a rest, and then one call at a time until it answers."""
-        if self.server.throttle.paused:
+        if self.server.rate_limiter.paused:
             return True
         return self.faults >= _FAULTS_TO_REST and (
             self.busy > 0 or time.monotonic() < self.failed_at + _REST_S
         )
 
 
-class Replicas:
+class LoadBalancer:
     """Calls with the same key go to the same replica, unless it is down or much busier than the rest."""
 
     def __init__(self, settings: ExecutorSettings) -> None:
         self.all = [
-            Replica(
+            ServerReplica(
                 url,
-                Transport(
+                HttpClient(
                     settings.model_copy(update={"base_url": url}), "executor", "images", settings.concurrency
                 ),
             )
@@ -52,7 +52,7 @@ class Replicas:
         ]
         self._lock = threading.Lock()
 
-    def choose(self, key: str, tried: Sequence[Replica]) -> Replica:
+    def choose(self, key: str, tried: Sequence[ServerReplica]) -> ServerReplica:
         """Those that the call has tried least come first. A new replica takes only its own share of keys."""
         up = [replica for replica in self.all if not replica.down] or self.all
         bound = _SLACK + math.ceil(_LOAD_BOUND * sum(replica.busy for replica in up) / len(up))
@@ -69,7 +69,7 @@ class Replicas:
         )
 
     @contextmanager
-    def using(self, replica: Replica) -> Iterator[None]:
+    def using(self, replica: ServerReplica) -> Iterator[None]:
         """Count a call against the replica's load, and its outcome towards its health."""
         with self._lock:
             replica.busy += 1

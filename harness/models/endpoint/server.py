@@ -29,7 +29,7 @@ class ServerSettings(Protocol):
     def retries(self) -> int: ...
 
 
-class Site:
+class Server:
     """`section` is the part of the config that describes it, and `needs` what its model must take."""
 
     def __init__(self, settings: ServerSettings, section: str, needs: str) -> None:

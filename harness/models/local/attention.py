@@ -46,7 +46,7 @@ def plan_attention(extents: Sequence[Extent], like: Tensor, *, causal: bool, gro
 
     The extents with several queries come first, then those with one, each kind in the order of its starts.
     """
-    if (kernel := _kernel(like.device, like.dtype)) is None:
+    if (kernel := find_kernel(like.device, like.dtype)) is None:
         return lambda query, key, value: _one_by_one(extents, query, key, value, causal)
     several = [extent for extent in extents if extent.queries > 1]
     read = _batched(kernel, several, like.device, causal)
@@ -91,7 +91,7 @@ def _one_by_one(extents: Sequence[Extent], query: Tensor, key: Tensor, value: Te
 
 
 @cache
-def _kernel(device: torch.device, dtype: torch.dtype) -> Kernel | None:
+def find_kernel(device: torch.device, dtype: torch.dtype) -> Kernel | None:
     if device.type != "cuda" or dtype != torch.bfloat16 or torch.cuda.get_device_capability(device)[0] < 8:
         return None
     if is_flash_attn_2_available():

@@ -16,7 +16,7 @@ _FEWEST_TOKENS = 4096  # about one call of 16 frames
 
 
 @dataclass(frozen=True)
-class Budget:
+class MemoryBudget:
     pool_tokens: int  # keys and values, of running requests and cached prefixes together
     cache_tokens: int  # the most of them that are only cached
     feature_bytes: int
@@ -35,7 +35,7 @@ def usable_bytes(device: torch.device) -> int:
 
 def fit(
     settings: ExecutorSettings, device: torch.device, size_bytes: int, token_bytes: int, max_positions: int
-) -> Budget:
+) -> MemoryBudget:
     """`token_bytes` is the size of one token's keys and values."""
     on_gpu, cache_mb = device.type == "cuda", settings.prefix_cache_mb
     feature_bytes = int(_FEATURES_SHARE * size_bytes) if on_gpu else 0
@@ -53,4 +53,4 @@ def fit(
     # A CPU's memory is also the user's, so its pool is little more than the cache.
     running_tokens = batch_size * max_positions if on_gpu else max_positions // 2
     pool_tokens = min(room, max(cache_tokens + running_tokens, max_positions))
-    return Budget(pool_tokens, cache_tokens, feature_bytes, batch_size, 8192 if on_gpu else 1024)
+    return MemoryBudget(pool_tokens, cache_tokens, feature_bytes, batch_size, 8192 if on_gpu else 1024)

@@ -12,7 +12,7 @@ from harness.models.executor import Reply, Request
 from harness.models.local.budget import fit, usable_bytes
 from harness.models.local.features import DeviceFeatures, Features, StoredFeatures
 from harness.models.local.qwen3_vl import Qwen3VL
-from harness.models.local.replica import Replica
+from harness.models.local.replica import ModelReplica
 from harness.models.local.router import Router
 from harness.models.local.smolvlm import SmolVLM
 from harness.models.local.vlm import CLOSED, VLM
@@ -21,7 +21,7 @@ from harness.models.weights import MODEL_THREAD, Weights, choose_devices, on_mod
 from harness.settings import ExecutorSettings
 
 _ARCHITECTURES: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
-_CLOSING_S = 2  # a pass on a busy CPU, or loading, can take minutes and cannot be interrupted
+CLOSING_S = 2  # a pass on a busy CPU, or loading, can take minutes and cannot be interrupted
 
 
 class LocalExecutor:
@@ -34,7 +34,7 @@ class LocalExecutor:
         self._devices = choose_devices(settings.device)
         self._dtype = _choose_dtype(settings.dtype, self._devices)
         self._router = Router(len(self._devices))
-        self._replicas: list[Replica] = []
+        self._replicas: list[ModelReplica] = []
         self._closed = False
         self.identity = content_key(self._weights.identity, str(self._dtype))
         self.weights_identity = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
@@ -64,12 +64,12 @@ class LocalExecutor:
         """Work that has begun ends by itself, and the model is freed after it."""
         self._closed = True
         closing = [replica.close() for replica in self._replicas]
-        wait([*closing, MODEL_THREAD.submit(self._unload)], _CLOSING_S)
+        wait([*closing, MODEL_THREAD.submit(self._unload)], CLOSING_S)
         torch.cuda.empty_cache()
 
     # What follows runs on the model thread.
 
-    def _load_once(self) -> list[Replica]:
+    def _load_once(self) -> list[ModelReplica]:
         if self._closed:
             raise InfrastructureError(CLOSED)
         if not self._replicas:
@@ -97,13 +97,13 @@ class LocalExecutor:
                 "Free it, name other devices, or use a smaller model."
             ) from error
 
-    def _replica(self, vlm: VLM, size_bytes: int) -> Replica:
+    def _replica(self, vlm: VLM, size_bytes: int) -> ModelReplica:
         token_bytes = vlm.memory_shape(1).numel() * self._dtype.itemsize
         budget = fit(self._settings, vlm.device, size_bytes, token_bytes, vlm.max_positions)
         features: Features = StoredFeatures(vlm, self._store, self.identity)
         if budget.feature_bytes:
             features = DeviceFeatures(vlm, budget.feature_bytes)
-        return Replica(vlm, features, budget)
+        return ModelReplica(vlm, features, budget)
 
     def _unload(self) -> None:
         self._replicas = []

@@ -25,7 +25,7 @@ def block_keys(marks: NDArray[np.int64]) -> list[bytes]:
     return keys
 
 
-class Pool:
+class KeyValuePool:
     """A sequence holds a run of blocks, which attention reads in place.
 
     When it ends, the blocks of its prompt stay where they are, until the space is needed or a sequence

@@ -19,7 +19,7 @@ from transformers.image_utils import SizeDict
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from harness.models.local.attention import Extent, plan_attention, rotate, to_device
-from harness.models.local.vlm import VLM, Integers, Layout, Place
+from harness.models.local.vlm import VLM, ImageSpan, ImageTokens, Integers
 from harness.models.weights import Weights
 from harness.video.picture import Picture
 
@@ -81,12 +81,12 @@ class Qwen3VL(VLM):
         rows = torch.cat([visual.merger(hidden), *deepstack], dim=1)
         return rows.split_with_sizes([size // visual.spatial_merge_unit for size in sizes])
 
-    def layout(self, picture: Picture) -> Layout:
+    def layout(self, picture: Picture) -> ImageTokens:
         width, height = self._size(_size_of(picture))
         height, width = smart_resize(height, width, self._token_side, _MIN_PIXELS, self._limits.longest_edge)
-        return Layout((), (height // self._token_side, width // self._token_side), ())
+        return ImageTokens((), (height // self._token_side, width // self._token_side), ())
 
-    def positions(self, n_tokens: int, places: Sequence[Place]) -> Integers:
+    def positions(self, n_tokens: int, places: Sequence[ImageSpan]) -> Integers:
         """Text counts on all axes. A picture stands still in time, and takes up its longer side."""
         positions, done, count = np.empty((3, n_tokens), np.int64), 0, 0
         for place in places:

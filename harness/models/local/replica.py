@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 
 from harness.models.executor import Request
-from harness.models.local.budget import Budget
+from harness.models.local.budget import MemoryBudget
 from harness.models.local.features import Features
 from harness.models.local.pool import block_keys
 from harness.models.local.scheduler import Generation, Scheduler
@@ -14,8 +14,8 @@ from harness.models.local.vlm import CLOSED, VLM, too_long
 from harness.models.weights import MODEL_THREAD
 
 
-class Replica:
-    def __init__(self, vlm: VLM, features: Features, budget: Budget) -> None:
+class ModelReplica:
+    def __init__(self, vlm: VLM, features: Features, budget: MemoryBudget) -> None:
         self._vlm = vlm
         self._features = features
         self._budget = budget

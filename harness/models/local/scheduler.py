@@ -8,14 +8,14 @@ import torch
 
 from harness.errors import InfrastructureError
 from harness.models.executor import TOP_TOKENS, Reply
-from harness.models.local.budget import Budget
+from harness.models.local.budget import MemoryBudget
 from harness.models.local.features import Features, Material
 from harness.models.local.packed import PackedDecoder, Read, Stream
-from harness.models.local.pool import BLOCK, Pool
+from harness.models.local.pool import BLOCK, KeyValuePool
 from harness.models.local.vlm import VLM, Prompt
 from harness.models.probabilities import Alternatives, at_lone_letters, letter_of
 
-_LONGEST_READ, _SHORTEST_READ = 8192, 512  # tokens of one prompt in one pass, before and after shortages
+LONGEST_READ, SHORTEST_READ = 8192, 512  # tokens of one prompt in one pass, before and after shortages
 _CALM_STEPS = 200  # passes without a shortage, after which reads double again
 
 
@@ -34,14 +34,14 @@ class Generation:
 class Scheduler:
     """Not thread-safe: all of it runs on one thread."""
 
-    def __init__(self, vlm: VLM, features: Features, budget: Budget) -> None:
+    def __init__(self, vlm: VLM, features: Features, budget: MemoryBudget) -> None:
         self._decoder = PackedDecoder(vlm, features)
         self._vlm = vlm
         self._features = features
         self._budget = budget
         self._pool_tokens = budget.pool_tokens
-        self._pool: Pool | None = None
-        self._read_tokens = _LONGEST_READ
+        self._pool: KeyValuePool | None = None
+        self._read_tokens = LONGEST_READ
         self._calm_steps = 0
         self._waiting: list[Generation] = []
         self._running: dict[Stream, Generation] = {}
@@ -87,14 +87,14 @@ class Scheduler:
                 self._extend(pool, stream, token_id, dict(zip(other_ids, other_logprobs, strict=True)))
         self._calm_steps += 1
         if self._calm_steps % _CALM_STEPS == 0:
-            self._read_tokens = min(2 * self._read_tokens, _LONGEST_READ)
+            self._read_tokens = min(2 * self._read_tokens, LONGEST_READ)
 
-    def _new_pool(self) -> Pool:
+    def _new_pool(self) -> KeyValuePool:
         shape = self._vlm.memory_shape(-(-self._pool_tokens // BLOCK) * BLOCK)
         memory = torch.empty(shape, dtype=self._vlm.dtype, device=self._vlm.device)
-        return Pool(memory, self._budget.cache_tokens // BLOCK)
+        return KeyValuePool(memory, self._budget.cache_tokens // BLOCK)
 
-    def _plan(self, pool: Pool) -> list[Read]:
+    def _plan(self, pool: KeyValuePool) -> list[Read]:
         """Every running request goes on, and waiting ones join while there is room."""
         reads = [(stream, min(stream.unread, self._read_tokens)) for stream in self._running]
         room = min(self._budget.step_tokens, self._read_tokens) - sum(count for _, count in reads)
@@ -120,7 +120,7 @@ class Scheduler:
             room -= reads[-1][1]
         return reads
 
-    def _extend(self, pool: Pool, stream: Stream, token_id: int, logprobs: dict[int, float]) -> None:
+    def _extend(self, pool: KeyValuePool, stream: Stream, token_id: int, logprobs: dict[int, float]) -> None:
         generation, decode = self._running[stream], self._vlm.tokenizer.decode
         if not stream.reply_ids:
             pool.remember(stream.start, generation.keys)
@@ -145,7 +145,7 @@ class Scheduler:
         """After memory ran out: shorter reads first, then a smaller pool, in which requests start again."""
         self._calm_steps = 0
         self._features.drop()
-        if self._pool and self._read_tokens > _SHORTEST_READ:
+        if self._pool and self._read_tokens > SHORTEST_READ:
             self._read_tokens //= 2
         elif self._pool_tokens > (largest := self._largest_request()):
             self._pool, self._pool_tokens = None, max(largest, self._pool_tokens * 3 // 4)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.models.local.attention import to_device
-from harness.models.local.vlm import VLM, Integers, Layout, Place
+from harness.models.local.vlm import VLM, ImageSpan, ImageTokens, Integers
 from harness.video.picture import Picture
 
 
@@ -29,18 +29,18 @@ class SmolVLM(VLM):
         pixels = to_device(torch.stack(list(prepared)), self.device)
         return list(self.model.get_image_features(pixels).pooler_output)
 
-    def layout(self, picture: Picture) -> Layout:
+    def layout(self, picture: Picture) -> ImageTokens:
         return self._unsplit
 
-    def positions(self, n_tokens: int, places: Sequence[Place]) -> Integers:
+    def positions(self, n_tokens: int, places: Sequence[ImageSpan]) -> Integers:
         return np.arange(n_tokens)[None]
 
     def rotary(self, like: Tensor, positions: Tensor) -> Sequence[Tensor]:
         return tuple(self.model.get_decoder().rotary_emb(like, positions))
 
     @cached_property
-    def _unsplit(self) -> Layout:
+    def _unsplit(self) -> ImageTokens:
         text = self.processor.replace_image_token({"rows": [[0]], "cols": [[0]]}, 0)
         token_ids = self.tokenizer.encode(text, add_special_tokens=False)
         first, count = token_ids.index(self.image_id), token_ids.count(self.image_id)
-        return Layout(token_ids[:first], (1, count), token_ids[first + count :])
+        return ImageTokens(token_ids[:first], (1, count), token_ids[first + count :])

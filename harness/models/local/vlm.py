@@ -20,7 +20,7 @@ CLOSED = "The local model was shut down."
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageTokens:
     """The tokens that take the place of the chat template's one image token."""
 
     before: Sequence[int]
@@ -29,7 +29,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Place:
+class ImageSpan:
     """Where a picture's image tokens are in a prompt."""
 
     digest: str
@@ -46,7 +46,7 @@ class Prompt:
     """A tokenised request."""
 
     token_ids: Integers
-    places: Sequence[Place]
+    places: Sequence[ImageSpan]
     positions: Integers  # [axis, token], for the prompt and the longest reply
 
     @property
@@ -96,10 +96,10 @@ class VLM(ABC):
         """For each picture, the rows of its image tokens."""
 
     @abstractmethod
-    def layout(self, picture: Picture) -> Layout: ...
+    def layout(self, picture: Picture) -> ImageTokens: ...
 
     @abstractmethod
-    def positions(self, n_tokens: int, places: Sequence[Place]) -> Integers:
+    def positions(self, n_tokens: int, places: Sequence[ImageSpan]) -> Integers:
         """The place of each token, as [axis, token]."""
 
     @abstractmethod
@@ -123,7 +123,7 @@ class VLM(ABC):
             if token_id == self.image_id:
                 layout = self.layout(picture := next(pictures))
                 places.append(
-                    place := Place(picture.digest, len(token_ids) + len(layout.before), layout.grid)
+                    place := ImageSpan(picture.digest, len(token_ids) + len(layout.before), layout.grid)
                 )
                 token_ids += [*layout.before, *[token_id] * (place.stop - place.start), *layout.after]
             else:

@@ -19,8 +19,8 @@ from harness.models.endpoint.errors import (
     StatusError,
     raise_inner_error,
 )
-from harness.models.endpoint.server import ServerSettings, Site
-from harness.models.endpoint.throttle import Throttle
+from harness.models.endpoint.rate_limiter import RateLimiter
+from harness.models.endpoint.server import Server, ServerSettings
 
 _ERROR_BYTES = 2**16
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
@@ -28,12 +28,12 @@ _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OP
 logger = logging.getLogger(__name__)
 
 
-class Transport(Site):
+class HttpClient(Server):
     """Keeps connections to one server open, and keeps to its rate limit."""
 
     def __init__(self, settings: ServerSettings, section: str, needs: str, connections: int) -> None:
         super().__init__(settings, section, needs)
-        self.throttle = Throttle(self._tell_of_limit)
+        self.rate_limiter = RateLimiter(self._tell_of_limit)
         headers = {"Authorization": f"Bearer {self.api_key or 'none'}", "Content-Type": "application/json"}
         if self._url.host == "api.openai.com":  # they say whose bill it is
             headers |= {name: os.environ[key] for name, key in _OPENAI_HEADERS.items() if os.environ.get(key)}
@@ -46,7 +46,7 @@ class Transport(Site):
 
     def post(self, body: bytes, max_bytes: int) -> dict[str, Any]:
         """One try, once the rate limit allows it. `max_bytes` bounds the response. Raises CallError."""
-        with self.throttle.turn():
+        with self.rate_limiter.turn():
             try:
                 response = self._pool.urlopen(
                     "POST",
@@ -72,7 +72,7 @@ class Transport(Site):
             return completion
 
     def close(self) -> None:
-        self.throttle.close()
+        self.rate_limiter.close()
         self._pool.clear()
 
     def _tell_of_limit(self, fault: CallError) -> None:

@@ -12,7 +12,9 @@ _PREFIXES = 1024  # more than a server's cache is likely to hold
 _LONGEST_WAIT_S = 30  # the first call may hang
 
 
-class Traffic:
+class CallQueue:
+    """Bounds the calls in flight, and lets the first call on some pictures go ahead of the others."""
+
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
         self._slots = threading.Semaphore(concurrency)

@@ -10,7 +10,7 @@ from time import monotonic
 from harness.errors import InfrastructureError
 from harness.models.endpoint.errors import LONGEST_LIMIT_S, CallError
 
-_FIRST_PAUSE_S = 0.5
+FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S, _LONGEST_RETRY_AFTER_S = 8, 120  # between the tries of one call
 _LONGEST_SHARED_PAUSE_S = 30  # under a rate limit, unless the server asks for more
 _TRUSTED_PAUSES = 4  # in a row; after them, a very short Retry-After no longer sets the pace
@@ -18,7 +18,7 @@ _GROWTH = 0.25  # further calls in flight for each reply
 _TELL_EVERY_S = 300
 
 
-class Throttle:
+class RateLimiter:
     """A rate limit pauses every call and halves the number in flight, which then grows with each reply."""
 
     def __init__(self, tell: Callable[[CallError], None]) -> None:
@@ -26,7 +26,7 @@ class Throttle:
         self._changed = Condition()
         self._closed = False
         self._in_flight = 0
-        self._allowed = math.inf
+        self.allowed = math.inf
         self._paused_until = -math.inf
         self._slowdowns = 0
         self._pauses = 0  # since the last reply
@@ -43,7 +43,7 @@ class Throttle:
         with self._changed:
             while not self._closed:
                 left_s = self._paused_until - monotonic()
-                if left_s <= 0 and self._in_flight + 1 <= self._allowed:
+                if left_s <= 0 and self._in_flight + 1 <= self.allowed:
                     break
                 self._changed.wait(left_s if left_s > 0 else None)
             if self._closed:
@@ -59,7 +59,7 @@ class Throttle:
         else:
             with self._changed:
                 self._pauses, self._limited_since = 0, math.inf
-                self._allowed += _GROWTH
+                self.allowed += _GROWTH
         finally:
             with self._changed:
                 self._in_flight -= 1
@@ -90,7 +90,7 @@ class Throttle:
             if slowdowns == self._slowdowns:  # calls that were in flight together count once
                 if not pause_s or self._pauses >= _TRUSTED_PAUSES:
                     pause_s = max(pause_s, _doubled(self._pauses, _LONGEST_SHARED_PAUSE_S))
-                self._allowed = max(1, min(self._allowed, self._in_flight) / 2)
+                self.allowed = max(1, min(self.allowed, self._in_flight) / 2)
                 self._slowdowns += 1
                 self._pauses += 1
             self._paused_until = max(self._paused_until, now + pause_s)
@@ -100,4 +100,4 @@ class Throttle:
 
 
 def _doubled(times: int, longest_s: float) -> float:
-    return min(_FIRST_PAUSE_S * 2.0 ** min(times, 20), longest_s) * random.uniform(0.75, 1)
+    return min(FIRST_PAUSE_S * 2.0 ** min(times, 20), longest_s) * random.uniform(0.75, 1)
