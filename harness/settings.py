@@ -23,7 +23,7 @@ from harness.credentials import bare_url, is_key
 from harness.models.roles import Backend, Role, Traits
 from harness.plugins import one_of
 from harness.primitives.declaration import MIN_PIXELS
-from harness.usage import MODEL_ROLES
+from harness.usage import DECLARED_FAMILIES
 
 Decoder = Literal["pyav", "decord"]
 
@@ -223,7 +223,7 @@ class RuntimeSettings(Settings):
     def families_without_model(self) -> dict[str, str]:
         """The families of primitives that can find nothing, each with the role that no model fills."""
         empty = [role for role, section in self.models.items() if not section.traits.has_model]
-        return {family: role for family, role in MODEL_ROLES.items() if role and role in empty}
+        return {name: role for name, one in DECLARED_FAMILIES.items() for role in empty if one.role == role}
 
 
 ROLES: dict[str, Role] = {

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from harness.context import PRIMITIVES
 from harness.fields import with_fields
 
-# Each family, in the order of `ctx`, with the role of the model that it needs besides the executor.
-MODEL_ROLES = {family.name: family.role for one in PRIMITIVES.values() for family in one.families}
-FAMILIES = tuple(MODEL_ROLES)
+DECLARED_FAMILIES = {family.name: family for one in PRIMITIVES.values() for family in one.families}
+FAMILIES = tuple(DECLARED_FAMILIES)  # in the order of `ctx`
 
 if TYPE_CHECKING:
     Family = str

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from harness.models import Reply
     from harness.runtime.session import Session
 
-MULTITURN = PrimitiveFamily("multiturn")  # counts the executor's calls outside a role, after the first
-ROLES = PrimitiveFamily("roles")  # counts its calls in a role
+MULTITURN = PrimitiveFamily("multiturn", "executor calls outside a role, after the first")
+ROLES = PrimitiveFamily("roles", "executor calls in a role")
 
 _SIZES = {"n_frames": {"ge": 0, "le": 16_384}, "max_pixels": PIXELS, "max_tokens": {"ge": 1, "le": 4096}}
 

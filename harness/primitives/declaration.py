@@ -27,6 +27,7 @@ class PrimitiveFamily:
     """Primitives that share a counter in Usage, by which a search tells its harnesses apart."""
 
     name: str
+    counts: str  # what its counter counts, as proposers are told
     role: str | None = None  # of the model that they need besides the executor, as in `harness.settings`
 
 

@@ -7,7 +7,7 @@ from harness.primitives.declaration import PrimitiveFamily, primitive
 if TYPE_CHECKING:
     from harness.runtime.session import Session
 
-MEMORY = PrimitiveFamily("memory")  # counts the notes written
+MEMORY = PrimitiveFamily("memory", "notes written")
 
 
 class _Notes(list[str]):

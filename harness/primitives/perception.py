@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from harness.models import Detector
     from harness.runtime.session import Session
 
-PERCEIVE = PrimitiveFamily("perceive", role="detector")  # counts the frames searched
+PERCEIVE = PrimitiveFamily("perceive", "frames searched by the detector", role="detector")
 
 _MOST_DETECTIONS = 1000
 

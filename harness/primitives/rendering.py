@@ -9,7 +9,7 @@ from harness.primitives.records import Box, View
 if TYPE_CHECKING:
     from harness.runtime.session import Session
 
-RENDER = PrimitiveFamily("render")  # counts the pictures drawn
+RENDER = PrimitiveFamily("render", "pictures drawn: crops, zooms, montages")
 
 _FULL_SIZE = 3840 * 2160
 _MONTAGE_TILES = 64

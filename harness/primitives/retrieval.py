@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from harness.models import Retriever
     from harness.runtime.session import Session
 
-RETRIEVE = PrimitiveFamily("retrieve", role="retriever")  # counts the frames retrieved
+RETRIEVE = PrimitiveFamily(
+    "retrieve", "frames retrieved; `relevance` counts the whole pool", role="retriever"
+)
 
 
 @primitive(RETRIEVE)

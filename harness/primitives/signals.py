@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from harness.models import Vectors
     from harness.runtime.session import Session
 
-ANALYZE = PrimitiveFamily("analyze")  # counts the signals computed
+ANALYZE = PrimitiveFamily("analyze", "signals computed: shots, motion, similarity")
 
 _READ_AT_ONCE = 256  # frames, where only their thumbnails are kept
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from harness.primitives.declaration import INDICES, PrimitiveFamily, primitive
 
-READ = PrimitiveFamily("read", role="ocr")
+READ = PrimitiveFamily("read", "frames read", role="ocr")
 
 
 @dataclass(frozen=True)
