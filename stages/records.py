@@ -1,6 +1,6 @@
 """Candidates, and all that the search knows of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from analysis.stats.intervals import Array
-from analysis.stats.ranking import best_first, front_of
 from analysis.stats.verdicts import Verdict
 from harness.usage import Exchange, Usage
 
@@ -119,12 +118,3 @@ class Candidate:
 def _mean(usages: Sequence[Usage]) -> Usage:
     """Most harnesses have the same counters on every question, and then one stands for all."""
     return Usage.mean(usages[:1] if all(one is usages[0] or one == usages[0] for one in usages) else usages)
-
-
-def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Those with a full score, best first."""
-    return best_first(candidate for candidate in candidates if candidate.fully_scored)
-
-
-def pareto_front(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return front_of(ranked(candidates))

@@ -1,7 +1,6 @@
 """The order of harnesses, and their front of score against cost."""
 
 from collections.abc import Callable, Iterable
-from operator import attrgetter
 from typing import Protocol, TypeVar
 
 
@@ -13,12 +12,12 @@ class Scored(Protocol):
 S = TypeVar("S", bound=Scored)
 
 
-def best_first(harnesses: Iterable[S], cost: Callable[[S], float] = attrgetter("frames")) -> list[S]:
+def best_first(harnesses: Iterable[S], cost: Callable[[S], float]) -> list[S]:
     """A tie goes to the cheaper, then to the earlier."""
     return sorted(harnesses, key=lambda harness: (-round(harness.score, 9), cost(harness)))
 
 
-def front_of(harnesses: Iterable[S], cost: Callable[[S], float] = attrgetter("frames")) -> list[S]:
+def front_of(harnesses: Iterable[S], cost: Callable[[S], float]) -> list[S]:
     """Those that nothing matches or beats at the same cost or less, best first."""
     front: list[S] = []
     for harness in best_first(harnesses, cost):

@@ -15,8 +15,10 @@ from dataclasses import dataclass, replace
 
 from harness.runtime.services import Models
 from stages.engine.loop import Round, Search
+from stages.engine.policy import Policy
 from stages.protocols import Brief
-from stages.records import ranked
+from stages.srsi.compose import LATTICE
+from stages.srsi.warm import WARM_UP
 from tests.benchmarks.plain_loop import PlainExecutor, loaded_context, plain_loop, precision
 from tests.benchmarks.recording import read_rounds
 from tests.benchmarks.rows import Row, show
@@ -80,20 +82,24 @@ def replay(rounds, overrides, models=None):
             candidate.name: {a.question.id: a.outcome.prediction for a in results_of(candidate).answers}
             for candidate in candidates
         }
-        champion = ranked(candidates)[0].name
+        champion = search.objective.ranked(candidates)[0].name
         return Scored(seconds, context.scorer.tally(), predictions, _gold(questions), champion)
+
+
+_POLICIES = {"warm": WARM_UP, "compose": LATTICE, "brsi": Policy(rival_may_be_seed=True)}
 
 
 def _run_rounds(search, rounds):
     search.score_seeds(rounds[0].proposals)
     for one in rounds[1:]:
         archive = [*search.seeds, *search.evolved]
-        standing = ranked(archive)
+        standing = search.objective.ranked(archive)
         # On other questions than the recording's, its reference may have been stopped.
         reference = next((c for c in standing if c.name == one.reference), standing[0])
         # The loop gives each name its number again.
         proposals = [replace(p, name=p.name.partition("-")[2]) for p in one.proposals]
-        search.try_out([Round(Brief(one.stage, archive, [c.name for c in archive], reference), proposals)])
+        brief = Brief(one.stage, archive, [c.name for c in archive], reference)
+        search.try_out([Round(brief, proposals, _POLICIES.get(one.stage, Policy()))])
 
 
 def replay_plainly(rounds, overrides, models):

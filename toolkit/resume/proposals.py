@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from harness.cache import content_key
 from stages.axes import Charter
-from stages.proposers.constraints import Journal
+from stages.proposers.constraints import ProposerLog
 from stages.protocols import Brief, Edit, Nomination, Proposer
 from stages.records import Proposal
 
@@ -21,9 +21,9 @@ _EDIT: TypeAdapter[Edit | None] = TypeAdapter(Edit | None)
 class KeptProposals:
     """One that remembers earlier calls has `journal_state()`, giving JSON data, and `resume_from(state)`."""
 
-    def __init__(self, proposer: Proposer, journal: Journal) -> None:
+    def __init__(self, proposer: Proposer, log: ProposerLog) -> None:
         self._proposer = proposer
-        self._journal = journal
+        self._log = log
 
     def propose(self, brief: Brief) -> list[Proposal]:
         return self._once(f"propose for {_label(brief)}", _PROPOSALS, lambda: self._proposer.propose(brief))
@@ -47,7 +47,7 @@ class KeptProposals:
             given = form.dump_python(form.validate_python(ask()), warnings=False)
             return given, proposer.journal_state() if hasattr(proposer, "journal_state") else None
 
-        given, state = self._journal.once(label, work)
+        given, state = self._log.once(label, work)
         if state is not None and not was_asked:
             proposer.resume_from(state)
         return form.validate_python(given)

@@ -9,7 +9,7 @@ from typing import get_args
 from analysis.records import Control
 from harness.cache import content_key
 from stages.engine.loop import Search
-from stages.records import Candidate, pareto_front
+from stages.records import Candidate
 from stages.search import Finalists
 from toolkit.data.questions import Question
 from toolkit.data.results import Results
@@ -54,7 +54,7 @@ class Audit:
         done = {*search.seeds, *finalists.front, finalists.champion}
         wanted = [
             c
-            for c in dict.fromkeys([*sample, *references, *pareto_front(everyone.values())])
+            for c in dict.fromkeys([*sample, *references, *search.objective.front(everyone.values())])
             if c not in done
         ]
         stopped = [candidate for candidate in sample if candidate.stopped]

@@ -10,8 +10,8 @@ from analysis.records import HarnessRecord, SplitRecord
 from analysis.stats.transfer import Forecast
 from harness.seeds import SIMPLE_SEEDS, seed_source
 from stages.engine.loop import Search
-from stages.foresight import foresee
-from stages.records import Candidate, ranked
+from stages.forecast import forecast_held_out
+from stages.records import Candidate
 from stages.search import Finalists
 from toolkit.data.questions import Question
 from toolkit.data.results import Results
@@ -40,7 +40,7 @@ class HeldOut:
         champion, best_seed = self._tracked(finalists.champion), self._tracked(finalists.best_seed)
         self._run.journal.reach(f"champion {champion.name}")
         forecast = self._forecast(search, finalists.champion)
-        seeds = list(map(self._tracked, ranked(search.seeds)))
+        seeds = list(map(self._tracked, search.objective.ranked(search.seeds)))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
 
         harnesses = list(dict.fromkeys([*seeds, *map(self._tracked, finalists.front), champion, *matched]))
@@ -73,7 +73,7 @@ class HeldOut:
         return _TrackedHarness(candidate.name, self._run.run_ids[candidate.name], candidate.proposal.source)
 
     def _forecast(self, search: Search, champion: Candidate) -> Forecast | None:
-        forecast = foresee(search, champion, len(self._held_out))
+        forecast = forecast_held_out(search, champion, len(self._held_out))
         figures = (forecast.estimate, *forecast.interval) if forecast else ()
         metrics = dict(zip(("estimate", "forecast_low", "forecast_high"), figures, strict=False))
         self._run.tracker.log(

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Spent:
-    """One phase. A proposer works while other candidates are evaluated, so the parts can exceed `seconds`."""
+    """One phase of a search."""
 
     phase: str
     seconds: float = 0

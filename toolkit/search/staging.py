@@ -28,6 +28,7 @@ def run_stages(run: SearchRun, own: Proposer | None) -> tuple[Search, Finalists]
             run.evaluator,
             meter.timed(ledger, "tracking_s"),
             config.search,
+            objective=constraints.objective,
             tokens=lambda: ledger.tokens,
             seconds=run.clock if config.search.hours or run.journal.has("clock") else time.monotonic,
         )
