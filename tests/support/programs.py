@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 _START_S = 180
+_ROOT = str(Path(__file__).parents[2])  # from which workers import the scripted models
 
 
 def require_program(name, *folders):
@@ -37,6 +38,18 @@ def wait_until(condition, what):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {_START_S} s for {what}")
         time.sleep(0.05)
+
+
+@contextmanager
+def time_limit(seconds):
+    """Fails the test where it stands, so that one that hangs shows where."""
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"it took over {seconds} s"))
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
 
 
 @contextmanager
@@ -146,7 +159,7 @@ class DaskCluster:
         options = ["--nthreads", 1, "--memory-limit", 0, "--no-nanny", "--local-directory", "."]
         for name in names:
             arguments = ["worker", self.address, "--name", name, *options]
-            self.workers[name], _ = self._start(name, arguments, environment)
+            self.workers[name], _ = self._start(name, arguments, {"PYTHONPATH": _ROOT} | environment)
         wait_until(lambda: set(names) <= set(self.addresses()), "the workers")
 
     def kill(self, *names):

@@ -2,13 +2,14 @@
 
 import json
 import os
-import random
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
@@ -20,41 +21,42 @@ import mlflow
 import optuna
 import psutil
 import pytest
-from distributed import Client
+from dask.utils import key_split
+from distributed import Client, LocalCluster, get_task_stream
 
 import toolkit
 from harness.errors import InfrastructureError, InputError
 from harness.models.executor import Reply
-from harness.runtime import Task
 from harness.runtime.services import Models
-from tests.support.programs import dask_cluster, free_port, mlflow_server, postgresql, wait_until
-from tests.support.scripted import ScriptedModels, harness
+from tests.support.programs import dask_cluster, free_port, mlflow_server, postgresql, time_limit, wait_until
+from tests.support.scripted import ChatServer, ScriptedModels, harness
 from tests.support.stops import StopAt
 from toolkit.config.loading import load_config
-from toolkit.evaluation.cluster import crew, worker
-from toolkit.evaluation.cluster.board import Board, Inbox
+from toolkit.evaluation.agreement import Repeats, measure_repeats, require_like_replicas
+from toolkit.evaluation.cluster import connection, worker
 from toolkit.evaluation.cluster.placement import Placement
 from toolkit.evaluation.context import open_context
-from toolkit.evaluation.local_runner import Job
 from toolkit.progress import Progress
 from toolkit.tracking.store import Tracker
 
-ROOT = str(Path(__file__).parents[2])
+
+@pytest.fixture(autouse=True)
+def limited():
+    with time_limit(300):
+        yield
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", ROOT)  # for the scripted models
-        with dask_cluster(tmp_path_factory.mktemp("dask")) as cluster:
-            cluster.started = 0
-            yield cluster
+    with dask_cluster(tmp_path_factory.mktemp("dask")) as cluster:
+        cluster.started = 0
+        yield cluster
 
 
-def add_worker(cluster, count=1):
+def add_worker(cluster, count=1, **environment):
     names = [f"w{cluster.started + number}" for number in range(count)]
     cluster.started += count
-    cluster.add_workers(*names, OPENAI_API_KEY="the-worker's", WORKER_CACHE="cache")
+    cluster.add_workers(*names, OPENAI_API_KEY="the-worker's", WORKER_CACHE="cache", **environment)
     return names
 
 
@@ -65,7 +67,7 @@ def cluster(shared_cluster):
     add_worker(shared_cluster, 2 - len(shared_cluster.workers))
     wait_until(lambda: shared_cluster.addresses().keys() == shared_cluster.workers.keys(), "the dead to go")
     yield shared_cluster
-    wait_until(lambda: not sandboxes(shared_cluster), "the workers to end their sandboxes")
+    wait_until(lambda: not leftovers(shared_cluster), "the cluster to drop all of the command")
 
 
 @pytest.fixture
@@ -75,6 +77,15 @@ def settings(project, cluster, chat_server):
 
 def sandboxes(cluster):
     return [child for process in cluster.workers.values() for child in psutil.Process(process.pid).children()]
+
+
+def leftovers(cluster):
+    def on_scheduler(dask_scheduler):
+        assert not {"toolkit", "harness"} & set(sys.modules), "the scheduler needs only Dask"
+        return [*dask_scheduler.tasks, *dask_scheduler.plugins, *dask_scheduler.worker_plugins]
+
+    names = [name for name in cluster.client.run_on_scheduler(on_scheduler) if "vh-" in str(name)]
+    return names + sandboxes(cluster)
 
 
 def evaluate(settings, **options):
@@ -152,16 +163,34 @@ def signing_models():
     return ScriptedModels(lambda pictures, prompt: Reply(Path.cwd().name, {})).models
 
 
+def signatures(opened, text):
+    """The reply to each question."""
+    answers = opened.scorer.transcripts(asking(text), opened.dataset.questions)
+    return {answer.question: answer.outcome.exchanges[0].reply for answer in answers}
+
+
 def homes(opened, text):
     """For each video, the workers that answered its questions."""
     found = defaultdict(set)
-    for answer in opened.scorer.transcripts(asking(text), opened.dataset.questions):
-        found[answer.question.video].add(answer.outcome.exchanges[0].reply)
+    for question, reply in signatures(opened, text).items():
+        found[question.video].add(reply)
     assert all(len(names) == 1 for names in found.values())
     return {video: names.pop() for video, names in found.items()}
 
 
-def test_videos_stay_on_their_workers_and_a_newcomer_takes_its_share(settings, cluster):
+@pytest.fixture
+def no_stealing(cluster):
+    """Dask moves tasks that wait once a second, which would make their places a matter of chance."""
+
+    async def switch(dask_scheduler, action):
+        await getattr(dask_scheduler.extensions["stealing"], action)()
+
+    cluster.client.run_on_scheduler(switch, action="stop")
+    yield
+    cluster.client.run_on_scheduler(switch, action="start")
+
+
+def test_videos_stay_on_their_workers_and_a_newcomer_takes_its_share(settings, cluster, no_stealing):
     with context(settings | {"cluster.cache_dir": "$WORKER_CACHE"}, signing_models()) as opened:
         before = homes(opened, "first")
         assert Counter(before.values()) == dict.fromkeys(cluster.workers, 6)
@@ -175,6 +204,8 @@ def test_videos_stay_on_their_workers_and_a_newcomer_takes_its_share(settings, c
         assert all(after[video] in (before[video], newcomer) for video in before)
 
         cluster.kill(newcomer)
+        homes(opened, "before the driver knows")
+        time.sleep(connection.POLL_S)
         last = homes(opened, "fourth")
         assert Counter(last.values()) == dict.fromkeys(cluster.workers, 6)
         assert all(last[video] == after[video] for video in after if after[video] != newcomer)
@@ -182,10 +213,12 @@ def test_videos_stay_on_their_workers_and_a_newcomer_takes_its_share(settings, c
 
 def test_one_dask_thread_fills_the_executor_and_replies_last_for_the_run(settings, chat_server):
     def hold(body):
-        wait_until(lambda: len(chat_server.bodies) >= 8, "two workers with executor.concurrency 4 each")
+        if len(chat_server.bodies) >= 8:  # two workers with executor.concurrency 4 each
+            full.set()
+        return None if full.wait(20) else 503
 
     for _ in range(2):
-        chat_server.fault = lambda body: None
+        chat_server.fault, full = lambda body: None, threading.Event()
         with context(settings) as opened:
             chat_server.bodies.clear()
             chat_server.fault = hold
@@ -210,6 +243,8 @@ def test_workers_use_their_own_key_and_get_no_gold(settings, project, chat_serve
         lambda handler: (keys.add(handler.headers["Authorization"]), post(handler)),
     )
     assert evaluate(settings).questions == 24
+    with context(settings) as opened:
+        assert measure_repeats(opened.runtime, opened.dataset.questions[:2], 4) == Repeats(4, 0)
     assert keys == {"Bearer the-worker's"}
     traffic = b"".join(sent)
     assert b"Which colour flashes" in traffic
@@ -240,8 +275,7 @@ def test_ctrl_c_or_a_killed_driver_leaves_nothing_on_the_workers(settings, clust
             assert sandboxes(cluster)
             driver.send_signal(ending)
         assert driver.returncode == status
-        wait_until(lambda: not sandboxes(cluster), "the workers to end their sandboxes")
-        wait_until(lambda: not any(cluster.client.processing().values()), "the tasks to end")
+        wait_until(lambda: not leftovers(cluster), "the cluster to drop all of the command")
     release.set()
 
 
@@ -256,8 +290,7 @@ def test_the_workers_must_have_one_model_and_the_driver_learns_its_name(settings
     complete = chat_server.complete
     chat_server.complete = lambda body: complete(body) | {"model": "served"}
     with context(settings) as opened:
-        executor = opened.runtime.services.executor.executor
-        assert (executor.served_model, executor.gives_probabilities) == ("served", True)
+        assert (opened.served_model, opened.gives_probabilities) == ("served", True)
 
     class OwnWeights(ScriptedModels):
         identity = property(lambda _: f"the weights of process {os.getpid()}")
@@ -284,6 +317,92 @@ def test_what_a_worker_lacks_is_named(settings, cluster, monkeypatch):
         evaluate(settings | {"data.videos": "/proc/self/cwd"})
 
 
+def test_replicas_are_compared_on_a_worker(settings, chat_server):
+    def always(letter):
+        return lambda body: {"choices": [{"message": {"content": letter}}]}
+
+    with ChatServer() as other:
+        chat_server.complete, other.complete = always("A"), always("B")
+        with (
+            pytest.raises(InputError, match=r"The worker tcp.* the replicas .* disagree on"),
+            context(settings | {"executor.base_url": [chat_server.url, other.url]}) as opened,
+        ):
+            require_like_replicas(opened.runtime, opened.dataset.questions)
+
+
+def test_a_late_worker_with_another_model_is_left_out(settings, cluster, caplog):
+    class Weights(ScriptedModels):
+        identity = property(lambda _: os.environ.get("WEIGHTS", "the usual"))
+
+    models, rounds = Weights(signing_models().executor.reply).models, count()
+    with context(settings, models) as opened:
+        (late,) = add_worker(cluster, WEIGHTS="other")
+        while "It gets no questions" not in caplog.text:
+            assert late not in signatures(opened, f"round {next(rounds)}").values()
+    assert "its executor is other" in caplog.text
+
+
+def test_a_paused_worker_s_questions_go_to_the_others(settings, cluster, chat_server):
+    def pause(dask_worker):
+        dask_worker.status = type(dask_worker.status).paused
+
+    def hold(body):
+        if once.acquire(blocking=False):
+            cluster.client.run(pause, workers=[cluster.addresses()[name]])
+        time.sleep(0.1)
+
+    name, once = next(iter(cluster.workers)), threading.Lock()
+    with context(settings | {"executor.concurrency": 1}) as opened:
+        chat_server.fault = hold
+        assert len(signatures(opened, "paused")) == 24
+    cluster.kill(name)
+
+
+def test_two_commands_share_a_cluster_and_the_dashboard_names_their_tasks(settings, cluster):
+    def saying(text):
+        return context(
+            settings | {"cluster.cache_dir": text}, ScriptedModels(lambda *_: Reply(text, {})).models
+        )
+
+    with get_task_stream(cluster.client) as stream, saying("one") as first:
+        with saying("two") as second, ThreadPoolExecutor() as pool:
+            replies = pool.map(lambda opened: set(signatures(opened, "both").values()), (first, second))
+            assert list(replies) == [{"one"}, {"two"}]
+        assert set(signatures(first, "alone").values()) == {"one"}
+    assert {key_split(task["key"]) for task in stream.data} == {"vh-load-models", "vh-answer"}
+
+
+def test_an_adaptive_cluster_grows_from_no_workers_and_shrinks_between_rounds(
+    project, chat_server, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    settings = {"executor.base_url": chat_server.url, "executor.concurrency": 1}
+    sources = [asking(f"{n}").replace("'A'", "ctx.vlm_answer(ctx.uniform_indices(8))") for n in range(3)]
+
+    def predictions(opened, sources):
+        scored = opened.scorer.score([(source, opened.dataset.questions) for source in sources])
+        return [[answer.outcome.prediction for answer in results.answers] for results in scored]
+
+    with context(settings) as opened:
+        expected = predictions(opened, sources)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster:
+        cluster.adapt(maximum=2, interval="200ms", wait_count=5, target_duration="1s")
+        with context(settings | {"cluster.address": cluster.scheduler_address}) as opened:
+            grown = threading.Event()
+
+            def slow_until_grown(body):
+                if len(cluster.scheduler.workers) == 2:
+                    grown.set()
+                grown.wait(0.3)
+
+            chat_server.fault = slow_until_grown
+            assert predictions(opened, sources[:2]) == expected[:2]
+            assert grown.is_set()
+            wait_until(lambda: not cluster.scheduler.workers, "the idle workers to be retired")
+            assert predictions(opened, sources[2:]) == expected[2:]
+
+
 def test_a_question_that_kills_every_worker_is_no_score(settings, cluster):
     def die(pictures, prompt):
         if "validation 4?" in prompt:
@@ -302,12 +421,13 @@ def test_a_question_that_kills_every_worker_is_no_score(settings, cluster):
 def test_a_scheduler_that_is_lost_or_absent_is_named(project, tmp_path, chat_server, monkeypatch):
     with dask_cluster(tmp_path / "dask", "only") as cluster:
         settings = {"cluster.address": cluster.address, "executor.base_url": chat_server.url}
+        monkeypatch.setattr(connection, "CONNECT_S", 2)
         with context(settings) as opened:
             cluster.client.close()
             cluster.scheduler.kill()
             with pytest.raises(InfrastructureError, match=r"The Dask scheduler at tcp.* is lost"):
                 opened.scorer.score([(asking(""), opened.dataset.questions)])
-        monkeypatch.setattr(crew, "_CONNECT_S", 0.2)
+        monkeypatch.setattr(connection, "CONNECT_S", 0.2)
         with pytest.raises(InputError, match=r"no Dask scheduler answers at .*cluster.address=null"):
             evaluate(settings)
 
@@ -333,46 +453,23 @@ def test_one_machine_imports_nothing_of_this(project, chat_server):
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
-def job(video, question="?"):
-    return Job("", Task(Path(video), question, ()), False)
-
-
-def test_a_suspect_runs_alone_so_that_only_the_culprit_is_given_up():
-    board, inbox, jobs = Board(4), Inbox(), [job("a"), job("deadly"), job("c")]
-    for one in jobs:
-        board.post(one, inbox)
-    for name in range(4):
-        board.join(name)
-        while jobs[1] not in (sent := board.take(name)[0]).values():
-            board.finish(name, dict.fromkeys(sent, "answer"), Counter())
-        assert len(sent) == (3 if name < 2 else 1)
-        board.leave(name)
-        board.finish(name, dict.fromkeys(sent, "too late"), Counter())
-    assert inbox.get_nowait() == (jobs[0], "answer")
-    culprit, error = inbox.get_nowait()
-    assert culprit is jobs[1] and isinstance(error, InfrastructureError) and "on deadly" in str(error)
-    assert inbox.empty() and board.stranded == [jobs[2]]
-
-
-def test_few_jobs_are_drawn_ahead_for_a_worker_that_has_no_video():
-    board, inbox, drawn = Board(2), Inbox(), 0
-    board.join("busy")
-    board.join("idle")
-    while board.wants_more():
-        board.post(job("same"), inbox)
-        drawn += 1
-    assert drawn == 16
-    board.withdraw(inbox)
-    assert board.wants_more()
-
-
 def test_workers_that_join_one_by_one_end_up_balanced():
-    placement, chance = Placement(), random.Random(0)
-    questions = [(Path(f"{video}.mp4"), n) for video in range(150) for n in range(chance.randint(1, 5))]
-    for name in range(8):
-        placement.join(name)
-        loads = Counter(placement.home(*question) for question in questions)
-        assert len(loads) == name + 1 and max(loads.values()) <= 1.1 * len(questions) / len(loads)
+    placement, videos = Placement(), [Path(f"{video}.mp4") for video in range(150)]
+    for size in range(1, 9):
+        placement.follow([f"w{number}" for number in range(size)])
+        loads = Counter(map(placement.home, videos))
+        assert len(loads) == size and max(loads.values()) <= 1.1 * len(videos) / size
+
+
+def test_workers_build_a_back_end_that_is_the_user_s_own(settings):
+    Path("mine.py").write_text(
+        "from pathlib import Path\n"
+        "from tests.support.scripted import Reply, ScriptedModels\n"
+        "def Mine(settings):\n"
+        "    return ScriptedModels(lambda *_: Reply(Path.cwd().name, {}))\n"
+    )
+    with context(settings | {"executor.backend": "mine:Mine"}) as opened:
+        assert all(reply.startswith("w") for reply in signatures(opened, "mine").values())
 
 
 def test_workers_answer_open_questions_and_only_the_driver_scores(settings, project, monkeypatch):

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
+from typing import TypeVar
 
 from analysis.stats.agreement import difference_p
-from harness.context import standard_prompt
+from harness.context import Kind, kind_of, standard_prompt
 from harness.errors import InputError, RequestRefusedError
 from harness.models.executor import Executor, Reply, Request
-from harness.runtime import Runtime
+from harness.runtime import Runtime, Task
 from harness.runtime.dialogue import time_label
 from harness.runtime.primitives import read_answer
 from toolkit.data.questions import Question
@@ -22,6 +23,7 @@ _ROUNDING = 0.1  # the share of them on which equal weights may differ, as on un
 _REPEATS = (2, 4, 8)  # of each question that they differ on, until that is shown to be more than noise
 _ALPHA = 0.001
 
+T = TypeVar("T")
 Ask = Callable[[Sequence[Request]], Sequence[Reply | None]]
 
 
@@ -35,13 +37,14 @@ class Repeats:
 class _Call:
     """The one that `uniform` makes."""
 
-    question: Question
+    options: tuple[str, ...]
+    kind: Kind
     request: Request
     duration_s: float
 
     def answer(self, reply: Reply | None) -> Hashable:
         """Spans that are a little apart count as one answer."""
-        answer = reply and read_answer(reply.text, self.question.options, self.duration_s, self.question.kind)
+        answer = reply and read_answer(reply.text, self.options, self.duration_s, self.kind)
         if isinstance(answer, tuple):
             return tuple(round(4 * second / self.duration_s) for second in answer)
         return answer and fold(answer)
@@ -53,11 +56,35 @@ def spread(questions: Sequence[Question], most: int) -> Sequence[Question]:
 
 def require_like_replicas(runtime: Runtime, questions: Sequence[Question]) -> None:
     """Raises InputError if a replica answers unlike the first, by more than either differs from itself."""
+    if len(runtime.settings.executor.replicas) > 1 and len(questions) > 1:
+        _beside_the_model(runtime, partial(_compare_replicas, _tasks(spread(questions, _COMPARED))))
+
+
+def measure_repeats(runtime: Runtime, questions: Sequence[Question], wanted: int) -> Repeats:
+    """Send each question's call again, past the cache, until about `wanted` calls have been repeated."""
+    return _beside_the_model(runtime, partial(_repeat, _tasks(questions), wanted))
+
+
+def _beside_the_model(runtime: Runtime, function: Callable[[Runtime], T]) -> T:
+    """On a cluster only the workers reach the model, so one of them runs it."""
+    on_worker = getattr(runtime.services.executor.executor, "on_worker", None)
+    result: T = on_worker(function) if on_worker else function(runtime)
+    return result
+
+
+def _tasks(questions: Sequence[Question]) -> list[Task]:
+    """Without their gold answers, which never go to a worker."""
+    return [
+        Task(one.path, one.text, one.options, one.end_s, is_open=one.is_open, start_s=one.start_s)
+        for one in questions
+    ]
+
+
+def _compare_replicas(tasks: Sequence[Task], runtime: Runtime) -> None:
     urls = runtime.settings.executor.replicas
-    ask_replica = getattr(runtime.services.executor.executor, "ask_replica", None)
-    if len(urls) < 2 or len(questions) < 2 or ask_replica is None:
+    if not (ask_replica := runtime.services.executor.ask_replica):
         return
-    calls, asks = _calls(runtime, spread(questions, _COMPARED)), [partial(ask_replica, url) for url in urls]
+    calls, asks = _calls(runtime, tasks), [partial(ask_replica, url) for url in urls]
     first, *others = (_answers(ask, calls) for ask in asks)
     for url, ask, other in zip(urls[1:], asks[1:], others, strict=True):
         differing = [call for call, ours, theirs in zip(calls, first, other, strict=True) if ours != theirs]
@@ -69,10 +96,9 @@ def require_like_replicas(runtime: Runtime, questions: Sequence[Question]) -> No
             )
 
 
-def measure_repeats(runtime: Runtime, questions: Sequence[Question], wanted: int) -> Repeats:
-    """Send each question's call again, past the cache, until about `wanted` calls have been repeated."""
+def _repeat(tasks: Sequence[Task], wanted: int, runtime: Runtime) -> Repeats:
     ask = partial(_ask_each, runtime.services.executor.executor, runtime.settings.executor.concurrency)
-    calls = _calls(runtime, questions)
+    calls = _calls(runtime, tasks)
     first, *again = (_answers(ask, calls) for _ in range(1 + ceil(wanted / max(len(calls), 1))))
     changed = sum(ours != theirs for answers in again for ours, theirs in zip(first, answers, strict=True))
     return Repeats(len(again) * len(calls), changed)
@@ -106,14 +132,15 @@ def _ask_each(executor: Executor, concurrency: int, requests: Sequence[Request])
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _calls(runtime: Runtime, questions: Sequence[Question]) -> list[_Call]:
+def _calls(runtime: Runtime, tasks: Sequence[Task]) -> list[_Call]:
     limits, calls = runtime.settings.harness, []
-    for one in questions:
-        clip = runtime.videos.clip(one.path, one.end_s, one.start_s)
+    for one in tasks:
+        clip, kind = runtime.videos.clip(one.video, one.end_s, one.start_s), kind_of(one.options, one.is_open)
         frames = clip.uniform(min(limits.frames, limits.call_frames))
         with suppress(RequestRefusedError):  # a frame cannot be decoded
             pictures = clip.pictures(frames, limits.max_pixels)
             shown = tuple(zip((time_label(clip, frame) for frame in frames), pictures, strict=True))
-            prompt = standard_prompt(one.text, one.options, clip.duration_s, one.kind)
-            calls.append(_Call(one, Request(shown, prompt, limits.answer_tokens), clip.duration_s))
+            prompt = standard_prompt(one.question, one.options, clip.duration_s, kind)
+            request = Request(shown, prompt, limits.answer_tokens)
+            calls.append(_Call(one.options, kind, request, clip.duration_s))
     return calls

@@ -1,6 +1,7 @@
 """Running harnesses on questions, many at a time. Gold answers play no part here."""
 
 import resource
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import Protocol
 from harness.machine import usable_cpus
 from harness.runtime import Outcome, Runtime, Task
 from harness.sandbox.host import HarnessError
+from harness.settings import ExecutorSettings
 
 _FILES_PER_THREAD = 16
 _LOOK_S = 0.01  # how soon a question begins after another has turned to wait for the executor
@@ -43,23 +45,21 @@ class LocalRunner:
 
     def __init__(self, runtime: Runtime, concurrency: int) -> None:
         self._runtime = runtime
-        # Spare threads decode frames and run harness code while the others wait for the executor.
-        # An endpoint needs more, since there a call also waits for the first one on the same frames.
-        endpoint = runtime.settings.executor.backend == "openai"
-        self._threads = 3 * concurrency if endpoint else concurrency + concurrency // 4
+        self._threads = questions_at_once(runtime.settings.executor, concurrency)
         # More would only contend for the cores, hold memory, and put off the end of a harness that loops.
         self._working = min(4 * usable_cpus(), 32)
-        # The threads last as long as the answerer, since each keeps a connection to every cache.
+        # The threads last as long as the runner, since each keeps a connection to every cache.
         self._pool = ThreadPoolExecutor(self._threads, "question")
         _allow_open_files(_FILES_PER_THREAD * self._threads)
+        self._begun = 0
+        self._changed = threading.Condition()
+        self._closed = False
 
     def answer_all(self, jobs: Iterator[Job]) -> Iterator[Done]:
         running: dict[Future[Outcome | HarnessError], Job] = {}
         finished: SimpleQueue[Future[Outcome | HarnessError]] = SimpleQueue()
-        executor = self._runtime.services.executor
         while True:
-            room = min(self._threads, self._working + executor.waiting) - len(running)
-            for job in islice(jobs, max(room, 0)):
+            for job in islice(jobs, max(self._limit() - len(running), 0)):
                 running[future := self._pool.submit(answer, self._runtime, job)] = job
                 future.add_done_callback(finished.put)
             if not running:
@@ -70,11 +70,36 @@ class LocalRunner:
                 continue
             yield running.pop(future), future.result()
 
+    def begin(self, job: Job) -> Future[Outcome | HarnessError]:
+        """Wait until there is room for it. For threads that share the runner, in place of `answer_all`."""
+        with self._changed:
+            while self._begun >= self._limit() and not self._closed:
+                self._changed.wait(_LOOK_S)
+            self._begun += 1
+        future = self._pool.submit(answer, self._runtime, job)
+        future.add_done_callback(self._end)
+        return future
+
     def tally(self) -> Counter[str]:
         return self._runtime.services.executor.tally()
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._closed = True
+
+    def _limit(self) -> int:
+        return min(self._threads, self._working + self._runtime.services.executor.waiting)
+
+    def _end(self, _: object) -> None:
+        with self._changed:
+            self._begun -= 1
+            self._changed.notify()
+
+
+def questions_at_once(executor: ExecutorSettings, concurrency: int) -> int:
+    """Spare ones decode frames and run harness code while the others wait for the executor."""
+    # An endpoint needs more, since there a call also waits for the first one on the same frames.
+    return 3 * concurrency if executor.traits.is_server else concurrency + concurrency // 4
 
 
 def answer(runtime: Runtime, job: Job) -> Outcome | HarnessError:

@@ -1,1 +1,1 @@
-"""Answering on the workers of a Dask cluster. `worker` runs there, and the rest in the driver."""
+"""Answering on the workers of a Dask cluster. Only `worker` and `plugins` run there."""

@@ -1,39 +1,37 @@
-"""What runs on a Dask worker: one Runtime for each command, which lasts as long as the command's lease."""
+"""What runs on a Dask worker: one command's runtime, and the work that its tasks do there."""
 
 import os
 import pickle
 import socket
 import threading
-import time
-import uuid
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import Literal
+from typing import Any, TypeVar
 
-from distributed import get_worker, secede
+from distributed import secede
 
 import harness
 from harness.cache import content_key
-from harness.errors import InputError
-from harness.runtime import Runtime
+from harness.errors import InfrastructureError, InputError, ToolkitError
+from harness.runtime import Outcome, Runtime
 from harness.settings import RuntimeSettings
-from toolkit.evaluation import local_runner as answering
-from toolkit.evaluation.cluster.board import Result
+from toolkit.evaluation import agreement, local_runner
 from toolkit.evaluation.local_runner import Job, LocalRunner
 
-Role = Literal["executor", "retriever", "detector"]
+T = TypeVar("T")
 
-_LEASE_POLL_S = 0.1
+_freeing = threading.Lock()  # the last command's model makes room before the next one loads
 
 
 def _find_release() -> str:
     """The version, and a digest of the code that answers, since checkouts share a version."""
-    files = [*sorted(Path(harness.__file__).parent.rglob("*.py")), Path(answering.__file__), Path(__file__)]
+    ours = map(Path, (local_runner.__file__, agreement.__file__, __file__))
+    files = [*sorted(Path(harness.__file__).parent.rglob("*.py")), *ours]
     return f"{version('vh-toolkit')}+{content_key([file.read_text('utf-8') for file in files])[:8]}"
 
 
@@ -41,7 +39,7 @@ RELEASE = _find_release()
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkerSetup:
     """All that a worker is told of a command. It holds no gold answer and no key."""
 
     settings: RuntimeSettings
@@ -54,169 +52,131 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Facts:
+class WorkerFacts:
     """What a worker says of itself once its executor answers."""
 
-    confined: bool
     model: str  # equal for workers whose scores compare
     served_model: str | None
     gives_probabilities: bool
 
 
-class StationLostError(Exception):
-    """The worker has been restarted, and knows nothing of the command."""
+@dataclass(frozen=True)
+class Requirements:
+    """Each task carries them, so that a worker that joins later is held to them too."""
+
+    roles: tuple[str, ...] = ("executor",)  # the models that must pass their checks
+    model: str | None = None  # that of the first worker
 
 
-class _Intake(Iterator[Job]):
-    """The jobs that have arrived. It never blocks, and goes on after it has run dry."""
+@dataclass(frozen=True)
+class TaskReply:
+    value: Any  # what the work returned, or the error that it raised
+    tally: Counter[str]  # the worker's, for the whole command so far
+    confined: bool
 
-    def __init__(self) -> None:
-        self.drawn: dict[Job, int] = {}
-        self._waiting: deque[tuple[int, Job]] = deque()
-        self._changed = threading.Condition()
-        self._closed = False
 
-    def __next__(self) -> Job:
-        if self._closed or not self._waiting:
-            raise StopIteration
-        number, job = self._waiting.popleft()
-        self.drawn[job] = number
-        return job
+class WorkerRuntime:
+    """Thread-safe. It opens with the first task."""
 
-    def add(self, jobs: Mapping[int, Job]) -> None:
-        with self._changed:
-            self._waiting += jobs.items()
-            self._changed.notify()
+    def __init__(self, release: str, setup: bytes) -> None:
+        self._release = release
+        self._setup = setup
+        self._lock = threading.Lock()
+        self._resources = ExitStack()
+        self._checked: set[str] = set()
+        self._unfit: Exception | None = None
 
-    def wait(self) -> bool:
-        """Until there is a job. False once it is closed."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
-        return not self._closed
+    def serve(self, request: bytes) -> TaskReply | Exception:
+        """Do a task's work, or say why this worker cannot be used."""
+        with self._lock:
+            if self._unfit:
+                return self._unfit
+            try:
+                runtime, runner = self._opened
+                requirements, work = pickle.loads(request)
+                self._meet(requirements, runtime)
+            except Exception as error:
+                self._unfit = _portable(error)
+                return self._unfit
+        try:
+            value = work(self)
+        except Exception as error:
+            value = _portable(error)
+        return TaskReply(value, runner.tally(), runtime.confined)
+
+    def answer(self, jobs: Sequence[Job]) -> list[Outcome | Exception]:
+        """A HarnessError is the harness's fault, and any other error is ours."""
+        futures = [self._opened[1].begin(job) for job in jobs]
+        # Until now the next task has waited where Dask sees it, and can move it or start a worker for it.
+        secede()
+        return [_portable(error) if (error := one.exception()) else one.result() for one in futures]
+
+    def call(self, function: Callable[[Runtime], T]) -> T:
+        secede()
+        return function(self._opened[0])
+
+    def facts(self) -> WorkerFacts:
+        runtime = self._opened[0]
+        executor = runtime.services.executor
+        model, served, gives = executor.weights_identity, executor.served_model, executor.gives_probabilities
+        if runtime.settings.executor.traits.is_server and served:
+            model = f"{served!r} {'with' if gives else 'without'} log-probabilities"
+        return WorkerFacts(model, served, gives)
 
     def close(self) -> None:
-        self._closed = True
-        self.add({})
+        with self._lock, _freeing:
+            self._unfit = InfrastructureError("The command has ended.")
+            self._resources.close()
 
-
-class _Station:
-    def __init__(self, order: Order, roles: Sequence[Role], lease: str) -> None:
-        self._lease = lease
-        self._worker = get_worker()
-        self._results: SimpleQueue[tuple[int, Result]] = SimpleQueue()
-        _check_videos(order.video_sizes)
-        cache = order.settings.cache.model_copy(update={"dir": _cache_dir(order)})
-        settings = order.settings.model_copy(update={"cache": cache})
-        with ExitStack() as stack:
-            self.runtime = stack.enter_context(
-                Runtime(settings, order.max_frames, pickle.loads(order.models))
+    @cached_property
+    def _opened(self) -> tuple[Runtime, LocalRunner]:
+        if self._release != RELEASE:
+            raise InputError(
+                f"it runs vh-toolkit {RELEASE}, and this machine {self._release}. "
+                "Install the same on both, and restart the worker."
             )
-            for role in roles:
-                self.check(role)
-            runner = LocalRunner(self.runtime, settings.executor.concurrency)
-            self._runner = stack.enter_context(closing(runner))
-            self._intake = stack.enter_context(closing(_Intake()))
-            self.close = stack.pop_all().close
-        threading.Thread(target=self._answer, daemon=True).start()
+        setup: WorkerSetup = pickle.loads(self._setup)
+        _check_videos(setup.video_sizes)
+        cache = setup.settings.cache.model_copy(update={"dir": _cache_dir(setup)})
+        settings = setup.settings.model_copy(update={"cache": cache})
+        with _freeing:
+            runtime = Runtime(settings, setup.max_frames, pickle.loads(setup.models))
+        self._resources.enter_context(runtime)
+        runner = LocalRunner(runtime, settings.executor.concurrency)
+        return runtime, self._resources.enter_context(closing(runner))
 
-    @property
-    def leased(self) -> bool:
-        # Dask forgets a task when its client lets go of it, disconnects or is killed.
-        return self._lease in self._worker.state.tasks
-
-    def facts(self) -> Facts:
-        executor = self.runtime.services.executor.executor
-        served, gives = (
-            getattr(executor, "served_model", None),
-            getattr(executor, "gives_probabilities", True),
-        )
-        # A local model's identity holds the times of its files, which differ between copies.
-        model = getattr(executor, "weights", None) or executor.identity
-        if self.runtime.settings.executor.backend == "openai" and served:
-            model = f"{served!r} {'with' if gives else 'without'} log-probabilities"
-        return Facts(self.runtime.confined, str(model), served, gives)
-
-    def check(self, role: Role) -> None:
-        services = self.runtime.services
-        (services.executor.executor if role == "executor" else getattr(services, role)).check()
-
-    def exchange(self, jobs: Mapping[int, Job], wait_s: float) -> tuple[dict[int, Result], Counter[str]]:
-        self._intake.add(jobs)
-        results: list[tuple[int, Result]] = []
-        with suppress(Empty):
-            results.append(self._results.get(timeout=wait_s))
-            while True:
-                results.append(self._results.get_nowait())
-        return dict(results), self._runner.tally()
-
-    def _answer(self) -> None:
-        while self._intake.wait():
-            try:
-                for job, result in self._runner.answer_all(self._intake):
-                    self._results.put((self._intake.drawn.pop(job), result))
-            except Exception as error:  # whatever it is, the driver must hear of it
-                while self._intake.drawn:
-                    self._results.put((self._intake.drawn.popitem()[1], error))
+    def _meet(self, requirements: Requirements, runtime: Runtime) -> None:
+        for role in requirements.roles:
+            if role not in self._checked:
+                runtime.services.models[role].check()
+                self._checked.add(role)
+        if requirements.model and (own := self.facts().model) != requirements.model:
+            raise InputError(
+                f"its executor is {own}, and that of the first worker is {requirements.model}. "
+                "Scores of two models do not compare. Give every worker the same weights or server, "
+                "and set executor.revision and executor.dtype."
+            )
 
 
-_stations: dict[str, _Station] = {}
-_sweeping = threading.Lock()
+def _portable(error: BaseException) -> Exception:
+    """As an error that the driver can unpickle, whichever library raised it."""
+    if isinstance(error, ImportError):
+        return ImportError(str(error))
+    if isinstance(error, InputError):
+        return InputError(*error.problems)
+    return InfrastructureError(str(error) if isinstance(error, ToolkitError) else repr(error))
 
 
-def release() -> str:
-    return RELEASE
-
-
-def open_station(order: Order, roles: Sequence[Role], lease: str) -> tuple[str, Facts]:
-    """The station's name, and its facts. `lease` is this task's key."""
-    secede()  # from Dask's threads, whose number should not matter
-    _sweep()  # the last command's model makes room first
-    name = uuid.uuid4().hex
-    _stations[name] = station = _Station(order, roles, lease)
-    threading.Thread(target=_keep, args=(name,), daemon=True).start()
-    return name, station.facts()
-
-
-def check(name: str, role: Role) -> None:
-    secede()
-    _station(name).check(role)
-
-
-def exchange(name: str, jobs: Mapping[int, Job], wait_s: float) -> tuple[dict[int, Result], Counter[str]]:
-    """Start these jobs, and return the tally with the results that are in, waiting a while for the first."""
-    secede()
-    return _station(name).exchange(jobs, wait_s)
-
-
-def _station(name: str) -> _Station:
-    if not (station := _stations.get(name)):
-        raise StationLostError
-    return station
-
-
-def _keep(name: str) -> None:
-    while name in _stations:
-        time.sleep(_LEASE_POLL_S)
-        _sweep()
-
-
-def _sweep() -> None:
-    with _sweeping:
-        for name, station in list(_stations.items()):
-            if not station.leased:
-                _stations.pop(name).close()
-
-
-def _cache_dir(order: Order) -> Path:
-    if order.cache_dir:
-        if "$" in (expanded := os.path.expanduser(os.path.expandvars(order.cache_dir))):
-            raise InputError(f"cluster.cache_dir: {order.cache_dir} names a variable that is not set there.")
+def _cache_dir(setup: WorkerSetup) -> Path:
+    if setup.cache_dir:
+        if "$" in (expanded := os.path.expanduser(os.path.expandvars(setup.cache_dir))):
+            raise InputError(f"cluster.cache_dir: {setup.cache_dir} names a variable that is not set there.")
         return Path(expanded).absolute()
-    folder, host = order.settings.cache.dir, socket.gethostname()
-    if host == order.host:
+    folder, host = setup.settings.cache.dir, socket.gethostname()
+    if host == setup.host:
         return folder
-    if folder.is_relative_to(order.home):
-        folder = os.path.expanduser("~") / folder.relative_to(order.home)
+    if folder.is_relative_to(setup.home):
+        folder = os.path.expanduser("~") / folder.relative_to(setup.home)
     # The folder may be on a network file system, where two machines would corrupt one SQLite file.
     return folder / "hosts" / host
 
