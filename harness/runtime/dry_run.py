@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from harness.answers.prompts import Kind
 from harness.cache import Store
-from harness.context import Context, Kind
+from harness.context import Context
 from harness.models.executor import CachedExecutor, Reply, StubExecutor
 from harness.runtime.services import Services
 from harness.runtime.session import Session

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from harness.context import Kind
+from harness.answers.prompts import Kind
 from harness.runtime.dry_run import ClipShape
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
@@ -27,9 +27,6 @@ class ProposerLog(Protocol):
 
     def once(self, label: str, work: Callable[[], T]) -> T:
         """Do work that gives JSON data. A resumed search gets the same data without doing it again."""
-
-
-Journal = ProposerLog
 
 
 @dataclass(frozen=True)

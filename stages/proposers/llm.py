@@ -5,10 +5,10 @@ from contextlib import closing
 from typing import Any
 
 from harness.errors import InfrastructureError, InputError
-from harness.models.endpoint.client import Server
+from harness.models.endpoint.client import ChatClient
 from harness.models.endpoint.errors import CallError
 from harness.models.endpoint.server import SECRET_CHARS
-from stages.proposers.constraints import Constraints, Journal
+from stages.proposers.constraints import Constraints, ProposerLog
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
 from stages.proposers.workspace.conversation import Conversation, Message
@@ -39,10 +39,10 @@ def check_llm(settings: ProposerSettings) -> None:
 class LlmAgent:
     has_shell = False
 
-    def __init__(self, settings: ProposerSettings, terms: Constraints, journal: Journal) -> None:
+    def __init__(self, settings: ProposerSettings, constraints: Constraints, log: ProposerLog) -> None:
         self._settings = settings
-        self._frames = terms.feedback == "multimodal" and terms.viewer is not None
-        self._journal = journal
+        self._frames = constraints.feedback == "multimodal" and constraints.viewer is not None
+        self._log = log
         self._server = _server(settings)
 
     def work(self, workspace: Workspace, brief: str) -> None:
@@ -50,7 +50,7 @@ class LlmAgent:
         try:
             self._converse(conversation, workspace)
         finally:
-            self._journal.transcribe("llm", self._without_key(conversation.transcript))
+            self._log.transcribe("llm", self._without_key(conversation.transcript))
 
     def close(self) -> None:
         self._server.close()
@@ -58,7 +58,7 @@ class LlmAgent:
     def _converse(self, conversation: Conversation, workspace: Workspace) -> None:
         toolbox, cut_offs = Toolbox(workspace), 0
         for turns_left in reversed(range(self._settings.turns)):
-            reply, is_cut_off = self._journal.once("turn", lambda: self._ask(conversation, workspace))
+            reply, is_cut_off = self._log.once("turn", lambda: self._ask(conversation, workspace))
             if isinstance(reply, str):
                 raise AgentStoppedError(f"the server refused its brief: {reply}")
             cut_offs = cut_offs + 1 if is_cut_off else 0
@@ -98,7 +98,7 @@ class LlmAgent:
                 if is_refusal and self._takes_a_greeting():
                     return self._server.diagnose(error), False
                 raise InfrastructureError(f"proposer: {self._server.diagnose(error)}") from None
-        self._journal.spend(turn.tokens["prompt_tokens"], turn.tokens["output_tokens"])
+        self._log.spend(turn.tokens["prompt_tokens"], turn.tokens["output_tokens"])
         # Fields that we do not know go back as they came: some servers need their reasoning returned.
         reply = {name: value for name, value in turn.message.items() if name != "annotations"}
         if not reply.get("tool_calls"):
@@ -138,8 +138,8 @@ def _run_calls(reply: Message, toolbox: Toolbox, room: int) -> list[Message]:
     return results
 
 
-def _server(settings: ProposerSettings) -> Server:
-    return Server(settings, "proposer", "tool calls")
+def _server(settings: ProposerSettings) -> ChatClient:
+    return ChatClient(settings, "proposer", "tool calls")
 
 
 def _greeting(settings: ProposerSettings) -> dict[str, Any]:

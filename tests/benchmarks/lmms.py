@@ -18,8 +18,8 @@ import av
 from PIL import ImageDraw
 
 from harness.answers.letters import read_choice
+from harness.answers.prompts import mc_prompt
 from harness.cache import Store
-from harness.context import mc_prompt
 from harness.video.clip import VideoLibrary
 from tests.benchmarks.plain_loop import PlainExecutor, precision
 from tests.benchmarks.rows import Row, show

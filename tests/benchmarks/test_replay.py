@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from harness.answers.prompts import mc_prompt
 from harness.cache import Store
-from harness.context import mc_prompt
 from harness.guard import violations
 from harness.models.executor import Reply, Request
 from harness.models.local import LocalExecutor

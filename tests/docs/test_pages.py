@@ -140,3 +140,9 @@ def test_every_experiment_s_settings_are_valid():
         if row.startswith("|")
     ]
     assert len([load_config("videomme", settings) for settings in rows if settings]) == 11
+
+
+def test_the_examples_on_the_page_are_those_that_the_contract_suites_run():
+    shown = {block.file_name: block.text for block in blocks(DOCS / "extending.md", "python")}
+    files = {path.name: path.read_text() for path in (ROOT / "examples").glob("*.py")}
+    assert shown == {name: text.split('"""\n\n', 1)[1] for name, text in files.items()}

@@ -3,8 +3,8 @@
 import pytest
 from PIL import Image, ImageDraw
 
+from harness.answers.prompts import mc_prompt
 from harness.cache import DiskStore, Store
-from harness.context import mc_prompt
 from harness.errors import InputError, RequestRefusedError
 from harness.models.detectors.detr import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request

@@ -5,7 +5,7 @@ from dataclasses import replace
 import optuna
 import pytest
 
-from harness.runtime.dry_run import ClipShape, dry_run, stub_session
+from harness.runtime.dry_run import ClipShape, dry_run, stub_session, unconfined_context
 from harness.seeds import seed_source
 from harness.settings import HarnessSettings
 from harness.usage import FAMILIES
@@ -28,17 +28,19 @@ SHORT, TINY, HOUR = ClipShape(2, 30), ClipShape(0.1, 30), ClipShape(3600, 60)
 
 
 def test_the_made_up_clip_has_the_shape_that_it_is_given():
-    session = stub_session(HarnessSettings(), clip=HOUR)
-    assert (session.context["n_frames"], session.context["duration"]) == (216_000, 3600)
-    assert (session.index_at(10.5), len(session.pool_indices())) == (630, 4096)
-    assert len(stub_session(HarnessSettings(), clip=ClipShape(20, 25)).shots(0.3)) == 4
+    ctx = unconfined_context(stub_session(HarnessSettings(), clip=HOUR))
+    assert (ctx.n_frames, ctx.duration) == (216_000, 3600)
+    assert (ctx.index_at(10.5), len(ctx.pool_indices())) == (630, 4096)
+    assert (
+        len(unconfined_context(stub_session(HarnessSettings(), clip=ClipShape(20, 25))).tools.shots(0.3)) == 4
+    )
     assert dry_run(seed_source("dense_uniform", 16), HarnessSettings(), 0.4, clip=SHORT).frames == 60
 
 
 @pytest.mark.parametrize("clip", [ClipShape(0.04, 25), SHORT, HOUR])
 def test_the_made_up_span_lies_in_the_clip(clip):
-    session = stub_session(LIMITS, kind="grounding", clip=clip)
-    start, end = session.read_span(session.ask("When?", None, None, None, None, None))
+    ctx = unconfined_context(stub_session(LIMITS, kind="grounding", clip=clip))
+    start, end = ctx.read_span(ctx.ask_vlm("When?"))
     assert 0 < start < end < clip.duration_s
 
 

@@ -18,7 +18,7 @@ from harness.guard import violations
 from harness.models.executor import Reply
 from harness.runtime.services import Models
 from tests.support.agents import Researcher, ToolServer
-from tests.support.faulty import FaultyServer
+from tests.support.faulty import FaultyServer, shorten_pauses
 from tests.support.scripted import ScriptedModels, harness, scripted_reply, write_video
 from tests.support.spies import Spy, printed
 from toolkit.tracking.store import SOURCE, Tracker
@@ -67,7 +67,7 @@ def record(result):
 
 
 def test_a_search_is_the_same_when_three_in_ten_requests_fail(project, monkeypatch):
-    monkeypatch.setattr("harness.models.endpoint.throttle._FIRST_PAUSE_S", 0.001)
+    shorten_pauses(monkeypatch)
     dealt = [Counter(), Counter()]
 
     def search(*faults, **settings):

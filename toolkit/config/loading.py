@@ -66,8 +66,11 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     if not config.cache.dir.is_absolute():
         raise InputError("cache.dir: this user has no home folder to hold it. Set HOME, or cache.dir.")
     space = set(config.search.families)
-    if "perceive" in space and space != set(FAMILIES) and not config.detector.traits.has_model:
-        raise InputError("search.families: perceive needs a detector. Set detector.backend, or leave it out.")
+    for family, role in config.families_without_model.items():
+        if family in space and space != set(FAMILIES):
+            raise InputError(
+                f"search.families: {family} needs a {role}. Set {role}.backend, or leave it out."
+            )
     return _keys_apart(config)
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from harness.answers.prompts import Kind
 from harness.cache import content_key
-from harness.context import Kind
 from harness.errors import InputError, VideoError
 from harness.machine import usable_cpus
 from harness.settings import CacheSettings

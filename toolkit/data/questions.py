@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from harness.answers.prompts import Kind, kind_of
 from harness.answers.spans import best_iou
-from harness.context import Kind, kind_of
 from toolkit.data.judge import Judge
 from toolkit.data.matching import matches
 

@@ -41,13 +41,12 @@ def _constraints(run: SearchRun) -> Constraints:
     context = run.context
     config, search = context.config, context.config.search
     viewer = partial(run.evaluator.view, context.runtime, config.harness.max_pixels)
-    unavailable = [] if config.detector.traits.has_model else ["perceive"]
     clips = sorted(map(context.clip, run.validation), key=lambda clip: clip.duration_s)
     median = clips[len(clips) // 2]
     return Constraints(
         limits=config.harness,
         max_frames=search.max_frames,
-        families=tuple(name for name in search.families if name not in unavailable),
+        families=tuple(name for name in search.families if name not in config.families_without_model),
         kinds=context.dataset.kinds,
         feedback=search.feedback_level,
         viewer=viewer if search.feedback_level == "multimodal" else None,

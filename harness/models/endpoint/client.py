@@ -59,9 +59,6 @@ class ChatClient(HttpClient):
             empties += 1
 
 
-Server = ChatClient
-
-
 def _first_choice(completion: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     """Its message without the fields that are null, and whether it was cut off."""
     match completion:

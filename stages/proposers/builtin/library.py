@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
-from harness.context import Kind
+from harness.answers.prompts import Kind
 
 F = TypeVar("F", bound=Callable[..., Any])
 Step = Literal["select", "refine", "note", "render", "read", "review"]

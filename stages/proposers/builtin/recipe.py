@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from harness.context import Kind
+from harness.answers.prompts import Kind
 from harness.syntax import parse_source
 from harness.usage import Usage
 from stages.proposers.builtin import mechanisms  # noqa: F401  (fills the register)

@@ -10,10 +10,11 @@ import jinja2
 import jinja2.meta
 
 from harness import guard
-from harness.context import standard_prompt
+from harness.answers.prompts import standard_prompt
 from harness.errors import InputError
 from harness.sandbox.host import MAX_CTX_CALLS
 from harness.sandbox.wire import ALLOWED_MODULES
+from harness.usage import DECLARED_FAMILIES
 from stages.axes import FRAME_CHANGE, TEMPLATES
 from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.archive import Archive, folder_of
@@ -57,6 +58,7 @@ class Briefs:
         self._environment.globals |= {
             "interface": interface(),
             "standard_prompt": standard_prompt,
+            "counters": {name: family.counts for name, family in DECLARED_FAMILIES.items()},
             "guard": guard,
             "max_ctx_calls": MAX_CTX_CALLS,
             "modules": ALLOWED_MODULES,

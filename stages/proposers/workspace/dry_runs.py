@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from harness.answers.prompts import Kind
 from harness.cache import content_key
-from harness.context import Kind
 from harness.runtime.dry_run import stub_session
 from harness.sandbox.host import HarnessError, Sandbox
 from harness.usage import Usage
