@@ -119,6 +119,12 @@ def detectable_gain(noise_pp: float) -> float:
     return (_Z + float(special.ndtri(_POWER))) * noise_pp
 
 
+def smallest_gain(n_questions: int, differing_share: float) -> float:
+    """The gain that so many independent questions detect, where two harnesses differ on this share."""
+    fewest = detectable_gain(1) ** 2  # even if every changed answer is a fix, it takes this many to stand out
+    return min(100, detectable_gain(verdict_noise(max(differing_share * n_questions, fewest), n_questions)))
+
+
 def questions_needed(gain_pp: float, noise_pp: float, n_questions: int) -> int:
     """For one verdict to detect a gain, if on `n_questions` its noise is `noise_pp`."""
     return ceil(n_questions * (detectable_gain(noise_pp) / gain_pp) ** 2)

@@ -343,7 +343,7 @@ def test_the_presets_pass_one_key_and_no_web_tool(preset, key, no_web):
 def test_an_outage_is_waited_out_once_the_command_has_worked(context, monkeypatch):
     statuses = iter([0, 1, 1, 0, 1, 1, 1])
     context.check = lambda: (next(statuses) == 0, "")
-    monkeypatch.setattr("stages.proposers.command.agent._FIRST_WAIT_S", 0)
+    monkeypatch.setattr("stages.proposers.command.agent.FIRST_WAIT_S", 0)
     settings = ProposerSettings(backend="command", command=["sh", "check"], retries=2)
     agent = CommandAgent(settings, context.journal)
     agent.work(context, "")

@@ -16,12 +16,12 @@ import pytest
 from click.testing import CliRunner
 
 import toolkit
+from analysis.stats.verdicts import smallest_gain
 from harness.guard import violations
 from harness.models.executor import Reply
 from harness.video.picture import Picture
 from tests.support.scripted import OPTIONS, ScriptedModels, colour_at, harness, unpack, write_video
 from toolkit.cli import main
-from toolkit.commands.check import _smallest_gain
 from toolkit.config.exported import read_settings, split_header, with_header
 from toolkit.config.loading import load_config
 from toolkit.evaluation.deployed_settings import settings_for
@@ -256,7 +256,7 @@ def test_check_estimates_from_what_it_measured(chat_server):
     assert first.tokens == again.tokens == 400 * answers and first.calls > answers > 15 * 12
     assert 0 < first.hours[0] <= first.hours[1]
     assert first.detectable_gain == pytest.approx(100 * 2.8016**2 / 12, abs=0.01)  # about 8 fixes in 12
-    assert [round(_smallest_gain(n), 1) for n in (2, 100, 450)] == [100, 9.3, 4.4]
+    assert [round(smallest_gain(n, 0.11), 1) for n in (2, 100, 450)] == [100, 9.3, 4.4]
     chat_server.fault = lambda body: 401
     assert (
         cli("check", "--config", "config.yaml", "--set", f"executor.base_url={chat_server.url}").exit_code

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from analysis.stats.verdicts import detectable_gain, verdict_noise
+from analysis.stats.verdicts import smallest_gain, verdict_noise
 from harness.errors import ToolkitError
 from harness.runtime.dry_run import dry_run
 from harness.runtime.services import Models
@@ -104,7 +104,7 @@ def _estimate(context: EvaluationContext) -> CheckResult:
         repeats = measure_repeats(context.runtime, spread(validation, most), _REPEATED if is_served else most)
     changed_share = repeats.changed / repeats.calls if repeats and repeats.calls else None
     floor = majority(context.dataset.questions)
-    gains = [_smallest_gain(len(side)) for side in (validation, held_out)]
+    gains = [smallest_gain(len(side), _DIFFERING) for side in (validation, held_out)]
     return CheckResult(
         validation=Size.of(validation),
         held_out=Size.of(held_out),
@@ -134,12 +134,6 @@ def _imbalance(context: EvaluationContext, floor: Majority) -> Iterator[str]:
             f"The answers are imbalanced: always answering {floor.answer} scores {floor.score:.1f}%. "
             "A harness can gain by leaning towards that answer, without seeing any more."
         )
-
-
-def _smallest_gain(n_questions: int) -> float:
-    # Even if every changed answer is a fix, it takes this many to stand out.
-    fewest = detectable_gain(1) ** 2
-    return min(100, detectable_gain(verdict_noise(max(_DIFFERING * n_questions, fewest), n_questions)))
 
 
 def _trial(context: EvaluationContext, sample: Sequence[Question]) -> tuple[float, Results]:

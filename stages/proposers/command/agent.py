@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _SHOWN_CHARS = 2000
 _POLL_S = 0.1
-_FIRST_WAIT_S = 10
+FIRST_WAIT_S = 10
 
 
 class CommandAgent:
@@ -63,7 +63,7 @@ class CommandAgent:
                     return self._run(workspace, brief, transcript)
                 except InfrastructureError as error:
                     logger.warning("%s\nIt will be tried again.", error)
-                time.sleep(_FIRST_WAIT_S * 2**attempt)
+                time.sleep(FIRST_WAIT_S * 2**attempt)
             return self._run(workspace, brief, transcript)
         finally:
             self._log.transcribe("command", transcript)
