@@ -30,6 +30,10 @@ class DeadEndError(ToolkitError):
     """A search has nothing to build on, and would end the same way if it were resumed."""
 
 
+class NoProposalError(DeadEndError):
+    """The seeds were scored, and it was the proposer that gave nothing to build on."""
+
+
 class RequestRefusedError(ToolkitError):
     """One request can never be served, though all else works. `kind` is free of content; the text is not."""
 

@@ -7,9 +7,11 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, Protocol
 
 from harness.cache import Store, content_key
+from harness.errors import InfrastructureError
 from harness.video.picture import Picture
 
 TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for a token
@@ -66,6 +68,7 @@ class Executor(Protocol):
     """
 
     @property
+    @abstractmethod
     def identity(self) -> str:
         """Equal only for executors that give the same replies."""
 
@@ -149,9 +152,21 @@ class CachedExecutor:
         return content_key(_REPLY_FORMAT, self.identity, request.prefix, request.prompt, request.max_tokens)
 
     def _ask(self, requests: list[Request]) -> Iterator[bytes]:
-        for reply in self.executor.complete(requests):
+        for request, reply in zip_longest(requests, self.executor.complete(requests)):
+            if request is None or not _is_sound(reply):
+                raise InfrastructureError(
+                    f"The executor must give one Reply for each request, with text and with probabilities "
+                    f"from 0 to 1 in `letters`. It gave {reply!r:.200}."
+                )
             with self._lock:
                 self._tally.update(paid_calls=1, **reply.tokens)
             rare = {"cut_off": reply.cut_off, "later_letters": reply.later_letters}
             fields = {name: value for name, value in rare.items() if value}
-            yield json.dumps({"text": reply.text, "letters": reply.letters, **fields}).encode()
+            yield json.dumps({"text": reply.text, "letters": reply.letters, **fields}, default=float).encode()
+
+
+def _is_sound(reply: object) -> bool:
+    """The executor may be the user's own. A sum of rounded probabilities can pass 1 by a little."""
+    if not (isinstance(reply, Reply) and isinstance(reply.text, str)):
+        return False
+    return all(0 <= share < 1.1 for share in reply.letters.values())

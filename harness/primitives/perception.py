@@ -26,5 +26,10 @@ def detect(
     session.count(PERCEIVE, len(frames))
     detector: Detector = session.model_for(PERCEIVE)
     found = zip(frames, detector.detect(session.pictures(frames), list(labels)), strict=True)
-    sure = [Detection(frame, *thing) for frame, things in found for thing in things if thing[1] >= threshold]
+    sure = [
+        Detection(frame, label, float(score), (float(left), float(top), float(right), float(bottom)))
+        for frame, things in found
+        for label, score, (left, top, right, bottom) in things
+        if score >= threshold
+    ]
     return sorted(sure, key=lambda one: -one.score)[:_MOST_DETECTIONS]

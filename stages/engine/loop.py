@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from analysis.stats.verdicts import verdict
-from harness.errors import DeadEndError
+from harness.errors import NoProposalError
 from harness.guard import violations
 from harness.usage import FAMILIES
 from stages.engine.batch import RunningCandidate, run_batch
@@ -73,7 +73,7 @@ class Search:
         """Stop a search in which no proposal has succeeded so far."""
         if all(candidate.failed for candidate in self.evolved):
             reasons = "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in self.evolved))
-            raise DeadEndError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
+            raise NoProposalError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
     def score_seeds(self, proposals: Sequence[Proposal]) -> None:
         batch = [RunningCandidate(proposal) for proposal in _named_apart(proposals)]

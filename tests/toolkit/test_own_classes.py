@@ -2,10 +2,15 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import toolkit
+from harness.models import Executor, Found, Reply
+from harness.runtime.services import Models
+from tests.support.scripted import ScriptedModels, harness
 from tests.support.stops import StopAt
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -47,9 +52,40 @@ def test_neither_a_file_nor_another_user_s_run_imports_code(examples, monkeypatc
     edited = Path("champion.py").read_text().replace("MODULE:NAME", "my_executor:Brightness")
     Path("champion.py").write_text(edited)
     monkeypatch.setenv("LOGNAME", "a colleague")
-    for harness in ("champion.py", run_id):
+    for name in ("champion.py", run_id):
         with pytest.raises(toolkit.InputError, match="only you may choose"):
-            toolkit.ask(harness, "v0.mp4", "Is it bright?", ["no", "yes"])
+            toolkit.ask(name, "v0.mp4", "Is it bright?", ["no", "yes"])
     with pytest.raises(toolkit.InputError, match="only you may choose"):
         toolkit.evaluate(run_id)
     assert not Path("imported").exists()
+
+
+def test_a_file_chooses_no_server_or_folder_for_the_user_s_class(examples):
+    theirs = OWN | {"executor.base_url": "https://theirs.invalid/v1", "executor.model": "theirs"}
+    toolkit.export(toolkit.evaluate("uniform", "config.yaml", theirs).run_id)
+    with pytest.raises(toolkit.InputError, match=r"executor\.model=theirs --set executor\.base_url=https"):
+        toolkit.ask("champion.py", "v0.mp4", "Is it bright?", ["no", "yes"], overrides=OWN)
+
+
+@pytest.mark.parametrize("replies", [["A"], [], [Reply("A", {"A": -0.2, "B": -3.0})], [Reply("A", {})] * 2])
+def test_what_is_no_reply_is_named_and_never_scored(project, replies):
+    executor = Mock(["identity", "check", "close", "complete"], identity="odd", complete=lambda _: replies)
+    with pytest.raises(toolkit.ToolkitError, match="one Reply for each request"):
+        toolkit.evaluate("uniform", "config.yaml", models=Models(executor))
+
+
+def test_numpy_s_numbers_are_numbers(project):
+    models = ScriptedModels(lambda *_: Reply("B", {"A": np.float32(0.25), "B": np.float32(0.75)}))
+    models.detect = lambda pictures, _: [
+        [Found("x", np.float32(0.5), np.ones(4, np.float32))] for _ in pictures
+    ]
+    Path("mine.py").write_text(
+        harness("assert ctx.tools.locate('x', [0]).score == 0.5", "return ctx.vlm_answer()")
+    )
+    answer = toolkit.ask("mine.py", "v0.mp4", "Which?", ["a", "b"], "config.yaml", models=models.models)
+    assert answer.probabilities == {"A": 0.25, "B": 0.75}
+
+
+def test_a_model_without_an_identity_cannot_be_made():
+    with pytest.raises(TypeError, match="identity"):
+        type("Nameless", (Executor,), {"complete": list})()

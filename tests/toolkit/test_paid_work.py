@@ -7,10 +7,13 @@ import signal
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import toolkit
+from harness.errors import DeadEndError
+from harness.runtime.services import Models
 from tests.support.faulty import FaultyServer
 from tests.support.programs import wait_until
 from tests.support.scripted import OPTIONS, ScriptedModels, harness
@@ -162,6 +165,7 @@ def test_a_bad_row_costs_that_row_and_mending_it_costs_one_call(server, project)
 
     Path("cut.mp4").write_bytes(whole)
     assert (predict(force=True).unanswered, server.paid.total()) == (2, 4)
+    assert (predict(force=True).unanswered, server.paid.total()) == (2, 8)  # nothing was mended
 
 
 @pytest.mark.parametrize("name", ["/proc/out.jsonl", "/sys/out.csv", "loop.csv"])
@@ -204,3 +208,27 @@ def test_start_and_end_cut_the_clip_and_spans_count_in_the_whole_video(project):
     Path("questions.jsonl").write_text(json.dumps(row))
     Path("all.py").write_text(harness("return 0, ctx.duration"))
     assert toolkit.evaluate("all.py", "config.yaml", models=scripted.models).score == 100
+
+
+def test_a_search_whose_proposer_gave_nothing_leaves_its_replies_to_the_next_one_only(server):
+    def paid_for_a_search(proposer):
+        before, settings = server.paid.total(), {"search.seeds": "uniform", "search.method": "brsi"}
+        with pytest.raises((DeadEndError, KeyboardInterrupt)):
+            toolkit.evolve(
+                "served.yaml", settings, proposer=proposer, models=Models(retriever=ScriptedModels())
+            )
+        return server.paid.total() - before
+
+    barren, stopped = Mock(["propose"], propose=lambda _: []), Mock(["propose"])
+    stopped.propose.side_effect = KeyboardInterrupt
+    assert [paid_for_a_search(one) for one in (barren, barren, stopped, stopped)] == [12, 0, 0, 12]
+
+
+def test_on_another_server_the_rows_are_replaced_and_no_reuse_is_claimed(server, caplog):
+    server.quota = 5
+    with pytest.raises(toolkit.ToolkitError):
+        predict()
+    with Metered() as other:
+        Path("served.yaml").write_text(SERVED % other.url)
+        assert (predict().unanswered, other.paid.total()) == (0, 24)
+    assert "used again" not in caplog.text

@@ -1,12 +1,16 @@
 """`predict`: answers for a whole table of questions that have no gold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import count
 from pathlib import Path
 
+from harness.cache import content_key
 from harness.errors import InputError
 from harness.runtime.services import Models
 from toolkit.config.loading import ConfigSource, Overrides
+from toolkit.config.settings import Config
+from toolkit.data.questions import Question
 from toolkit.data.table import read_unlabelled
 from toolkit.evaluation.context import open_context
 from toolkit.evaluation.deployed_settings import settings_for
@@ -48,7 +52,9 @@ def predict(
     if not table.is_file():
         raise InputError(f"The table {table} is no file. Check its path.")
     settings = settings_for(harness, config, overrides)
-    work = Unfinished(settings, "predict", harness, table.resolve())
+    questions, bad = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
+    inputs = _digest(settings, harness, questions)
+    work = Unfinished(settings, "predict", harness, table.resolve(), inputs=inputs)
     if output is not None:
         output = destination("--output", output, ".csv", ".jsonl")
         tables = [one for one in (table, settings.data.path) if one and one.exists()]
@@ -56,7 +62,6 @@ def predict(
             raise InputError(f"--output: {output} holds the questions. Name another file.")
         if output.exists() and not (force or work.rows_in(output)):
             raise InputError(f"--output: {output} exists. Name another file, or add --force to replace it.")
-    questions, bad = read_unlabelled(table, settings.data.videos or table.parent, is_open=settings.data.open)
     found = {row.position: Prediction.failed(row.id, row.video, row.question, row.error) for row in bad}
     free = (position for position in count() if position not in found)
     positions = {question.id: position for question, position in zip(questions, free, strict=False)}
@@ -95,3 +100,10 @@ def predict(
         predictions,
         list(budget_notes({context.harnesses[0].name: results})),
     )
+
+
+def _digest(settings: Config, harness: str, questions: Sequence[Question]) -> str:
+    """It changes when a row, a video, the harness's file or a setting is mended."""
+    files = {one.path for one in questions} | {Path(harness).expanduser()}
+    changed_at = [file.stat().st_ctime_ns for file in sorted(files) if file.is_file()]
+    return content_key(settings.model_dump_json(), list(map(repr, questions)), changed_at)

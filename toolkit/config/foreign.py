@@ -114,28 +114,31 @@ def _size(config: Config, key: str) -> Any:
 
 
 def _new_models(settings: Config) -> Iterator[tuple[str, object]]:
-    """The settings that would load a folder, or download what is neither in a preset nor in the cache."""
+    """The settings that would load a folder, steer the user's class, or download what
+    is neither in a preset nor in the cache."""
     quickstart = load_config("quickstart")
     for role, section in settings.models.items():
-        backend = section.role.backends.get(section.backend)
-        if backend is None or backend.traits.is_server or not backend.traits.has_model:
-            continue
-        revision = getattr(section, "revision", None)
-        bundled = (backend.model, quickstart.models[role].model_name, *_CLIP_MODELS)
-        if (revision or section.model_name not in bundled) and not _is_cached(section.model_name, revision):
-            yield f"{role}.model", section.model
-            if revision:
-                yield f"{role}.revision", revision
+        if is_plugin(section.backend):  # the user's class may take any of these as a folder or a server
+            usual = Config().models[role]
+            for key in section.role.exported:
+                if getattr(section, key) != getattr(usual, key):
+                    yield f"{role}.{key}", getattr(section, key)
+        elif section.traits.has_model and not section.traits.is_server:
+            name, revision = section.model_name, getattr(section, "revision", None)
+            usual_names = section.role.backends[section.backend].model, quickstart.models[role].model_name
+            is_usual = name in (*usual_names, *_CLIP_MODELS) and not revision
+            is_folder = os.path.exists(os.path.expanduser(name))  # noqa: PTH110 (Path raises on a long name)
+            if is_folder or not (is_usual or _is_cached(name, revision)):
+                yield f"{role}.model", name
+                if revision:
+                    yield f"{role}.revision", revision
 
 
 def _is_cached(model: str, revision: str | None = None) -> bool:
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(OSError, ValueError):  # no name of the hub's
-        is_folder = os.path.exists(os.path.expanduser(model))  # noqa: PTH110 (Path raises on a long name)
-        return not is_folder and isinstance(
-            try_to_load_from_cache(model, "config.json", revision=revision), str
-        )
+        return isinstance(try_to_load_from_cache(model, "config.json", revision=revision), str)
     return False
 
 

@@ -49,7 +49,7 @@ class Prediction:
 def answer_questions(
     context: EvaluationContext, on_answer: Callable[[Answer], None] = lambda _: None
 ) -> Results:
-    """The bench's one harness on all its questions. Raises ToolkitError only if it gets next to nothing."""
+    """The context's one harness on all its questions. Raises ToolkitError only if it gets next to nothing."""
     (harness,), questions, watch = context.harnesses, context.dataset.questions, CutOffWatch(context)
 
     def take(answer: Answer) -> None:

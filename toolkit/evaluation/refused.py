@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def drop_refused(
     context: EvaluationContext, split: Split, tracker: Tracker, run_id: str
 ) -> EvaluationContext:
-    """The bench without them on one side. What a run has once decided stands, since its scores rest on it."""
+    """The context without them on one side. A run's first decision stands, since its scores rest on it."""
     dropped = tracked_dropped(tracker, tracker.run(run_id), split)
     if dropped is None:
         context.progress.doing(f"finding which {split} questions can be asked")
@@ -42,7 +42,7 @@ def score_without_refused(
     questions: Sequence[Question],
     on_answer: Callable[[Answer], None] = lambda _: None,
 ) -> tuple[Results, list[Dropped]]:
-    """One harness's sheet. `uniform` is paid for only once a call has been refused."""
+    """One harness's results. `uniform` is paid for only once a call has been refused."""
     (results,) = context.scorer.score([(source, questions)], on_answer=on_answer)
     refused = [answer.question for answer in results.answers if isinstance(answer.error, RefusalError)]
     if not context.scorer.refusals(_plainest(context), refused, most=1):

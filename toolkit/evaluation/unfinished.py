@@ -8,7 +8,7 @@ import hashlib
 import logging
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
@@ -26,19 +26,30 @@ class _Record(BaseModel):
     revision: str = Field(default_factory=lambda: uuid.uuid4().hex)
     digests: list[str] = []  # of the output's last two versions, since a stop may come between two writes
     rows: int = 0
+    server: str = ""  # whose replies those are
+    finished_on: str | None = (
+        None  # the digest of the inputs, if the command finished with errors in some rows
+    )
 
 
 class Unfinished(PaidWork):
     """`command` names the work: the same parts find the same record in `cache.dir`."""
 
-    def __init__(self, config: Config, *command: object) -> None:
+    def __init__(self, config: Config, *command: object, inputs: str = "") -> None:
+        """`inputs` is a digest of what the user would mend after a row has failed."""
         key = content_key(config.executor.model, *map(str, command))
         self._path = config.cache.dir / "unfinished" / f"{key[:32]}.json"
+        self._inputs = inputs
         self._keeps_replies = False
-        try:
-            self._record, self._goes_on = _Record.model_validate_json(self._path.read_bytes()), True
-        except (OSError, ValidationError):
-            self._record, self._goes_on = _Record(), False
+        self._record = _Record(server=config.executor.replicas[0])
+        self.goes_on = False
+        with suppress(OSError, ValidationError):
+            found = _Record.model_validate_json(self._path.read_bytes())
+            # Another server may have other weights. With nothing mended, the user wants new answers.
+            self.goes_on = found.server == self._record.server and found.finished_on != inputs
+            self._record.digests, self._record.rows = found.digests, found.rows
+            if self.goes_on:
+                self._record.revision = found.revision
         self.revision = self._record.revision
 
     def marks(self, replies: Store, scorer_version: str) -> Store:
@@ -64,21 +75,29 @@ class Unfinished(PaidWork):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        if self._goes_on:
+        if self.goes_on:
             logger.warning("An earlier run of this command left work undone. Its replies are used again.")
         self._save()
         try:
             yield
         except DeadEndError:  # the same replies would end it the same way
-            self._path.unlink(missing_ok=True)
+            self.forget()
             raise
         except BaseException as error:
             error.add_note(
                 "The replies so far are kept: run the same command again, and it pays only for the rest."
             )
             raise
-        self._record.digests = []
-        self._save() if self._keeps_replies else self._path.unlink(missing_ok=True)
+        self._record.digests, self._record.finished_on = [], self._inputs
+        self._save() if self._keeps_replies else self.forget()
+
+    def leave(self, revision: str) -> None:
+        """Let the next run of the command use the replies that are cached under this name."""
+        self._record.revision = revision
+        self._save()
+
+    def forget(self) -> None:
+        self._path.unlink(missing_ok=True)
 
     def _save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

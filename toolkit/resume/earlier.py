@@ -62,7 +62,6 @@ class EarlierSearch:
         if "vh.champion" in self.run.data.tags or any(_SEEN in one for one in journal.noted("notes") or ()):
             note += f" {_SEEN}"
         logger.warning("%s", note)
-        journal.note("revision", self.revision)
         journal.note("notes", [note])
 
 

@@ -2,15 +2,17 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
-from harness.errors import DeadEndError
+from harness.errors import DeadEndError, NoProposalError
 from harness.runtime.services import Models
 from stages.protocols import Proposer
 from toolkit.config.settings import Config
 from toolkit.evaluation.context import EvaluationContext
+from toolkit.evaluation.unfinished import Unfinished
 from toolkit.progress import Progress
 from toolkit.resume.answers import JournalWork
 from toolkit.resume.earlier import EarlierSearch
@@ -40,7 +42,9 @@ def open_search(config: Config, caller: Caller, earlier: EarlierSearch | None = 
     """Nothing is written until every check has passed. Leaving without an error finishes the search."""
     own_journal = earlier.journal if earlier and not earlier.why_new else None
     journal = own_journal or Journal(uuid.uuid4().hex)
-    work = JournalWork(journal, earlier.revision if earlier else journal.name)
+    left = Unfinished(config, "evolve", config.data.path)  # by a search whose proposer failed
+    revision = earlier.revision if earlier else str(left.revision) if left.goes_on else journal.name
+    work = JournalWork(journal, revision)
     with ExitStack() as stack:
         if earlier:
             caller.progress.resumed(earlier.seconds)
@@ -65,9 +69,10 @@ def open_search(config: Config, caller: Caller, earlier: EarlierSearch | None = 
             earlier.record_changes(journal)
         else:
             tracker = Tracker(create=True)
-            run_id = _start_run(tracker, journal.open(), context, manifest, earlier)
+            run_id = _start_run(tracker, journal.open(), context, manifest, earlier, revision)
+            left.forget()
         run = SearchRun(context, journal, tracker, run_id, storage, caller.started)
-        with advising(run_id, caller), _tracking(run, manifest):
+        with advising(run_id, caller), _tracking(run, manifest, partial(left.leave, revision)):
             yield run
 
 
@@ -94,17 +99,19 @@ def _start_run(
     context: EvaluationContext,
     manifest: Manifest,
     earlier: EarlierSearch | None,
+    revision: str,
 ) -> str:
     """The journal is filled first, so that every run can be resumed."""
     if earlier:
         earlier.hand_on(journal)
     journal.note("basis", manifest.model_dump(mode="json"))
     journal.note("place", None)
+    journal.note("revision", revision)
     rules = context.config.search
     title = f"{rules.method}-{rules.seed} {time.strftime('%b %d %H:%M')} {rules.feedback_level}"
-    tags = context.tags("search") | {JOURNAL: journal.name}
-    if earlier:
-        tags |= {CONTINUES: earlier.run_id, REVISION: earlier.revision}
+    tags = context.tags("search") | {JOURNAL: journal.name, CONTINUES: earlier.run_id if earlier else None}
+    if revision != journal.name:
+        tags[REVISION] = revision
     run_id = tracker.start(title, tags)
     if earlier and earlier.journal:
         earlier.journal.discard()
@@ -112,7 +119,7 @@ def _start_run(
 
 
 @contextmanager
-def _tracking(run: SearchRun, manifest: Manifest) -> Iterator[None]:
+def _tracking(run: SearchRun, manifest: Manifest, leave_replies: Callable[[], None]) -> Iterator[None]:
     tracker, run_id = run.tracker, run.search_id
     try:
         with tracker.running(run_id):
@@ -121,7 +128,9 @@ def _tracking(run: SearchRun, manifest: Manifest) -> Iterator[None]:
             run.progress.started(run_id)
             yield
             tracker.log_json(run_id, MANIFEST, manifest)
-    except DeadEndError:
+    except DeadEndError as error:
+        if isinstance(error, NoProposalError):
+            leave_replies()
         run.journal.discard()
         raise
     if CAPPED_BY not in tracker.run(run_id).data.tags:  # else it may yet go on under a higher cap

@@ -9,8 +9,6 @@ from harness.video.picture import Picture
 
 
 class Found(NamedTuple):
-    """Its numbers are Python's own floats, since they cross to the sandbox as JSON."""
-
     label: str  # one of those that were asked for
     score: float  # from 0 to 1
     box: Box

@@ -14,6 +14,7 @@ class Retriever(Protocol):
     """Its methods are called from many threads at once, never with an empty list."""
 
     @property
+    @abstractmethod
     def identity(self) -> str:
         """Equal only for retrievers that give the same vectors."""
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from analysis.stats.lineage import diff
-from harness.errors import DeadEndError
+from harness.errors import NoProposalError
 from harness.sandbox.host import Sandbox
 from stages.axes import Charter
 from stages.proposers.constraints import Constraints, ProposerLog
@@ -63,7 +63,7 @@ class WorkspaceProposer:
         self._has_succeeded |= bool(work.accepted)
         if not self._has_succeeded and self._n_rounds >= _PATIENCE:
             what = f"No proposal succeeded in {self._n_rounds} rounds, so the search cannot go on:"
-            raise DeadEndError("\n- ".join([what, *work.reasons]) + f"\n{_FIX}")
+            raise NoProposalError("\n- ".join([what, *work.reasons]) + f"\n{_FIX}")
         return work.accepted
 
     def nominate(self, nomination: Nomination) -> list[Charter]:
