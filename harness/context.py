@@ -9,22 +9,10 @@ stands for its first or last frame.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from harness.answers.prompts import Kind, kind_of, letters, mc_prompt, standard_prompt
+from harness.answers.prompts import Kind, letters, standard_prompt
 from harness.primitives import asking, notes, perception, rendering, retrieval, signals, timing
 from harness.primitives.declaration import primitives_of
 from harness.primitives.records import Box, Detection, Frames
-
-__all__ = [
-    "NAMESPACES",
-    "PRIMITIVES",
-    "Context",
-    "Kind",
-    "Memory",
-    "Tools",
-    "kind_of",
-    "mc_prompt",
-    "standard_prompt",
-]
 
 Call = Callable[..., Any]
 

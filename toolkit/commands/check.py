@@ -40,7 +40,7 @@ class CheckResult:
     unreadable_share: float  # of the trial's answers
     majority: float  # the score of the best constant answer, on all the questions
     majority_answer: str
-    repeats: Repeats | None  # None on a cluster, whose models only the workers reach
+    repeats: Repeats
     changed_share: float | None  # of the calls that were repeated
     noise_floor: float | None  # in points: the standard error that this gives a gain on validation
     calls: int
@@ -98,11 +98,9 @@ def _estimate(context: EvaluationContext) -> CheckResult:
         f"differ on {_DIFFERING:.0%} of the questions, or as many as the gain takes, and these are "
         "independent. Questions that share a video detect less.",
     ]
-    repeats = None
-    if not context.config.cluster.address:
-        context.progress.doing("repeating some calls")
-        repeats = measure_repeats(context.runtime, spread(validation, most), _REPEATED if is_served else most)
-    changed_share = repeats.changed / repeats.calls if repeats and repeats.calls else None
+    context.progress.doing("repeating some calls")
+    repeats = measure_repeats(context.runtime, spread(validation, most), _REPEATED if is_served else most)
+    changed_share = repeats.changed / repeats.calls if repeats.calls else None
     floor = majority(context.dataset.questions)
     gains = [smallest_gain(len(side), _DIFFERING) for side in (validation, held_out)]
     return CheckResult(

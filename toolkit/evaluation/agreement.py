@@ -9,12 +9,12 @@ from math import ceil
 from typing import TypeVar
 
 from analysis.stats.agreement import difference_p
-from harness.context import Kind, kind_of, standard_prompt
+from harness.answers.prompts import Kind, kind_of, standard_prompt
 from harness.errors import InputError, RequestRefusedError
 from harness.models.executor import Executor, Reply, Request
 from harness.runtime import Runtime, Task
-from harness.runtime.dialogue import time_label
-from harness.runtime.primitives import read_answer
+from harness.runtime.answers import read_answer
+from harness.runtime.executor_calls import time_label
 from toolkit.data.questions import Question
 from toolkit.data.tokens import fold
 

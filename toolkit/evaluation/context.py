@@ -124,8 +124,7 @@ def open_context(
         if cluster:
             progress.doing("checking the workers and their model")
             cluster.start({question.path for question in dataset.questions})
-        else:
-            require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
+        require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
         scorer = Scorer(
             work.answers(runner, dataset.questions),
             _NewAnswers(progress, work),

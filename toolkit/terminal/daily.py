@@ -86,13 +86,13 @@ def check(result: "CheckResult") -> Iterator[RenderableType]:
     )
     yield f"The floor is {result.majority:.1f}%, which the majority answer, {result.majority_answer}, scores."
     yield from result.warnings
-    if (repeats := result.repeats) and repeats.changed:
+    if (repeats := result.repeats).changed:
         yield (
             f"The model changed its answer on {repeats.changed} of {repeats.calls} repeated calls "
             f"({result.changed_share:.1%}). That is the noise floor: equal harnesses can end "
             f"{result.noise_floor:.1f} points apart on validation (one standard error)."
         )
-    elif repeats:
+    else:
         yield f"The model changed its answer on none of {repeats.calls} repeated calls: no noise floor shows."
     tokens = f"{result.tokens:,} tokens" if result.tokens else "tokens that the executor does not count"
     low, high = (duration(3600 * hours) for hours in result.hours)

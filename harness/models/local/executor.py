@@ -38,7 +38,6 @@ class LocalExecutor:
         self._closed = False
         self.identity = content_key(self._weights.identity, str(self._dtype))
         self.weights_identity = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
-        self.weights = self.weights_identity
 
     @classmethod
     def build(cls, resources: Resources) -> Self:

@@ -1,3 +1,0 @@
-from harness.runtime.answers import read_answer
-
-__all__ = ["read_answer"]
