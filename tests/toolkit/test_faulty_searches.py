@@ -136,7 +136,7 @@ def test_runaways_fail_alone_and_reach_nothing_though_the_guard_missed_them(proj
             "reads": (f"{opening}({gold!r}, system.O_RDONLY)", "PermissionError"),
             "writes": (f"{opening}({new!r}, system.O_CREAT)", "PermissionError"),
             "calls": (f"network.SocketType().connect({listener.getsockname()})", "PermissionError"),
-            "peeks": ("raise KeyError(dict(system.environ))", "KeyError: {}"),
+            "peeks": ("raise KeyError(dict(system.environ))", "KeyError at line 9: {}"),
         }
         sources = {name: past_the_guard(line) for name, (line, _) in cases.items()}
         assert not any(map(violations, sources.values()))
