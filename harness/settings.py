@@ -22,6 +22,7 @@ from harness.answers.prompts import Kind
 from harness.credentials import bare_url, is_key
 from harness.models.roles import Backend, Role, Traits
 from harness.plugins import one_of
+from harness.prices import Price
 from harness.primitives.declaration import MIN_PIXELS
 from harness.usage import DECLARED_FAMILIES
 
@@ -116,6 +117,7 @@ class ExecutorSettings(ModelSettings):
     model: str = "Qwen/Qwen3-VL-8B-Instruct"
     revision: str | None = None
     concurrency: PositiveInt = 64
+    price: Price | None = None
 
     base_url: Annotated[str, BeforeValidator(_replica_list)] = "http://127.0.0.1:8000/v1"
     api_key_env: Variable | None = None

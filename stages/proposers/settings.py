@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from harness.credentials import bare_command
 from harness.plugins import one_of
+from harness.prices import Price
 from harness.settings import HttpUrl, Settings, Variable, as_list
 
 BACKENDS = ("builtin", "llm", "command")
@@ -40,6 +41,7 @@ class ProposerSettings(Settings):
     allow_unconfined: bool = False
 
     model: str | None = None
+    price: Price | None = None
     base_url: HttpUrl = "https://api.openai.com/v1"
     api_key_env: Variable | None = None
     retries: NonNegativeInt = 6
