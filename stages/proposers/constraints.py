@@ -23,7 +23,14 @@ class ProposerLog(Protocol):
     def transcribe(self, name: str, content: object) -> None:
         """Keep a dataclass, or lists and dicts of them."""
 
-    def spend(self, input_tokens: int, output_tokens: int) -> None: ...
+    def allowance(self, input_tokens: int) -> int | None:
+        """The most tokens that the next call may write if it reads at most these; None for no cap.
+
+        With 0 the call must not be made. Else its price is set aside until `spend` says what it took.
+        """
+
+    def spend(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:
+        """The cached tokens are among the input tokens."""
 
     def once(self, label: str, work: Callable[[], T]) -> T:
         """Do work that gives JSON data. A resumed search gets the same data without doing it again."""

@@ -121,7 +121,10 @@ class MlflowLedger:
         self._n_transcripts += 1
         self._tracker.log_json(self._search_id, f"proposer/{self._n_transcripts:03}-{slug}.json", content)
 
-    def spend(self, input_tokens: int, output_tokens: int) -> None:
+    def allowance(self, input_tokens: int) -> int | None:
+        return None
+
+    def spend(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:
         self._meter.add(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
         self.tokens += input_tokens + output_tokens
 
