@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
+from harness.prices import Price
 from toolkit.config.loading import load_config
 
 
@@ -127,3 +128,25 @@ def test_every_list_may_be_typed_in_the_same_ways(form):
     }
     typed = [f"{key}={form.format(*items)}" for key, items in lists.items()]
     assert load_config("default", typed) == load_config("default", lists)
+
+
+def test_a_price_is_set_whole_or_key_by_key(tmp_path):
+    (tmp_path / "a.yaml").write_text("executor: {price: {input: 9, output: 1.6}}\n")
+    for source, overrides in [
+        ("default", ["executor.price={input: 0.4, output: 1.6}"]),
+        ("default", ["executor.price.input=0.4", "executor.price.output=1.6"]),
+        (tmp_path / "a.yaml", ["executor.price.input=0.4"]),
+        (load_config(tmp_path / "a.yaml"), {"executor.price.input": 0.4}),
+    ]:
+        assert load_config(source, overrides).executor.price == Price(input=0.4, output=1.6)
+    assert load_config(tmp_path / "a.yaml", ["executor.price=null"]).executor.price is None
+
+
+def test_a_wrong_price_is_named_by_its_key():
+    with pytest.raises(InputError) as failure:
+        load_config("default", ["proposer.price.input=-1", "proposer.price.outptu=1"])
+    assert [problem.partition(". ")[0] for problem in failure.value.problems] == [
+        "--set: proposer.price.input is '-1'",
+        "--set: proposer.price.output is missing",
+        "--set: proposer.price.outptu is not a setting",
+    ]

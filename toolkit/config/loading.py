@@ -5,9 +5,8 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -16,9 +15,9 @@ from harness.errors import InputError
 from harness.plugins import anchored
 from harness.settings import ROLES, as_list
 from harness.usage import FAMILIES
-from toolkit.config.bounded_yaml import load_yaml
 from toolkit.config.names import is_file_name
 from toolkit.config.settings import Config
+from toolkit.config.values import is_in_table, parse_value, parse_yaml
 from toolkit.data.settings import DEMO
 
 ConfigSource = str | Path | Sequence[str | Path] | Config  # presets and files, later over earlier
@@ -53,12 +52,12 @@ def load_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
         )
     if not isinstance(overrides, Mapping):
         overrides = dict(map(_parse_override, overrides))
-    entries |= _entries(overrides, "--set", Path())
+    entries = _layered([entries, _entries(overrides, "--set", Path())])
 
-    tree: dict[str, dict[str, object]] = {}
+    tree: dict[str, Any] = {}
     for name, (value, _) in entries.items():
         section, _, key = name.partition(".")
-        tree.setdefault(section, {})[key] = value
+        tree = _with(tree, name.split(".") if is_in_table(name) else [section, key], value)
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
@@ -107,19 +106,31 @@ def _read(name: str, folder: Path, chain: list[Path]) -> _Entries:
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{place}: {name} is over 1 MB. Give a YAML file of settings.")
     try:
-        tree = _parse_yaml(path.read_text(encoding="utf-8-sig"), name) or {}
+        tree = parse_yaml(path.read_text(encoding="utf-8-sig"), name) or {}
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{name}: it cannot be read ({error}). Save it as UTF-8 text.") from None
     if not isinstance(tree, dict):
         raise InputError(f"{name}: it holds no settings. Write sections such as `search: {{seed: 1}}`.")
     bases = tree.pop("extends", None) or []
     inherited = _read_all(bases if isinstance(bases, list) else [bases], path.parent, [*chain, path])
-    return inherited | _entries(tree, name, path.parent)
+    return _layered([inherited, _entries(tree, name, path.parent)])
 
 
 def _read_all(names: Sequence[object], folder: Path, chain: list[Path]) -> _Entries:
-    """Later ones override earlier ones."""
-    return {key: entry for name in names for key, entry in _read(str(name), folder, chain).items()}
+    return _layered([_read(str(name), folder, chain) for name in names])
+
+
+def _layered(layers: Sequence[_Entries]) -> _Entries:
+    """Later ones override earlier ones, and stand after them."""
+    entries: _Entries = {}
+    for layer in layers:
+        entries = {name: entry for name, entry in entries.items() if name not in layer} | layer
+    return entries
+
+
+def _with(tree: object, path: Sequence[str], value: object) -> dict[str, Any]:
+    known = dict(tree) if isinstance(tree, Mapping) else {}
+    return known | {path[0]: _with(known.get(path[0]), path[1:], value) if path[1:] else value}
 
 
 def _entries(tree: Mapping[Any, object], place: str, folder: Path) -> _Entries:
@@ -152,43 +163,21 @@ def _parse_override(text: str) -> tuple[str, object]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {without_secrets(text)}: write it as key=value, such as search.seed=1.")
-    return key.strip(), None if value.strip() in ("null", "") else value.strip()
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the settings to convert, so that `no` and `1.10` stay as written."""
-
-    yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
-        first: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _parse_yaml(text: str, name: str) -> object:
-    try:
-        return load_yaml(text, _Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{name}, line {mark.line + 1}" if mark else name
-        cause = getattr(error, "problem", None) or getattr(error, "reason", error)
-        raise InputError(f"{place}: {cause}. Mend the YAML there; indent with spaces.") from None
+    return key.strip(), parse_value(key.strip(), value.strip())
 
 
 def _explain(problem: ErrorDetails, entries: _Entries) -> str:
-    prefix = ".".join(map(str, problem["loc"][:2]))
-    name = next((name for name in entries if f"{name}.".startswith(f"{prefix}.")), prefix)
+    prefix, whole = (".".join(map(str, path)) for path in (problem["loc"][:2], problem["loc"]))
+    name = next(
+        (name for name in (whole, *entries) if name in entries and f"{name}.".startswith(f"{prefix}.")),
+        prefix,
+    )
     place = entries[name][1] if name in entries else "the config"
-    # A whole section, or part of a list.
-    if len(problem["loc"]) != 2 and problem["type"] != "extra_forbidden":
-        name = ".".join(map(str, problem["loc"]))
+    # A whole section, or part of a list or a table.
+    if is_in_table(whole) or (len(problem["loc"]) != 2 and problem["type"] != "extra_forbidden"):
+        name = whole
+    if problem["type"] == "missing":
+        return f"{place}: {name} is missing. Set it too."
     if problem["type"] == "value_error":  # the value may be a secret
         return f"{place}: {name}: {problem['msg'].removeprefix('Value error, ')}."
     if problem["type"] != "extra_forbidden":
