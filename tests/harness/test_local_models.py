@@ -1,5 +1,7 @@
 """The real models. In fp32, every fast path must give what the library's plain call gives."""
 
+from contextlib import closing
+
 import pytest
 from PIL import Image, ImageDraw
 
@@ -9,6 +11,7 @@ from harness.errors import InputError, RequestRefusedError
 from harness.models.detectors.detr import DetrDetector, mentions
 from harness.models.executor import CachedExecutor, Request
 from harness.models.local import LocalExecutor
+from harness.models.local.executor import FAST_PATHS
 from harness.models.local.smolvlm import SmolVLM
 from harness.models.retrievers.caption import CaptionRetriever
 from harness.models.retrievers.open_clip import OpenClipRetriever
@@ -72,6 +75,19 @@ def test_the_model_sees_the_picture_and_encodes_it_once(tmp_path, monkeypatch):
     with pytest.raises(RequestRefusedError, match="does not fit"):
         executor.complete([Request((("", CIRCLE),) * 130, "What?", 4)])
     executor.close()
+
+
+def test_the_general_path_gives_what_the_fast_one_gives(features, monkeypatch):
+    with closing(LocalExecutor(SETTINGS, features)) as executor:
+        fast = list(executor.complete(REQUESTS[1::2]))
+    monkeypatch.delitem(FAST_PATHS, "smolvlm")
+    with closing(LocalExecutor(SETTINGS, Store())) as executor:
+        general = list(executor.complete(REQUESTS[1::2]))
+    assert max(general[0].letters, key=general[0].letters.get) == "C"
+    for one, other in zip(fast, general, strict=True):
+        assert (one.text, one.cut_off) == (other.text, other.cut_off)
+        assert one.tokens | {"reused_tokens": 0} == other.tokens
+        assert one.letters == pytest.approx(other.letters, abs=1e-3)
 
 
 def test_captions_rank_the_right_picture_first(features):

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from harness.cache import DiskStore, Store
-from harness.errors import InputError, RequestRefusedError
+from harness.errors import RequestRefusedError
 from harness.models.executor import Request
 from harness.models.local.qwen3_vl import Qwen3VL
 from harness.models.weights import Weights
@@ -86,9 +85,3 @@ def test_bf16_answers_and_an_overlong_call_is_refused(folder):
     with pytest.raises(RequestRefusedError, match="does not fit"):
         executor.complete([Request((), "a" * 4096, 4)])
     executor.close()
-
-
-def test_another_architecture_is_told_to_use_a_server(tmp_path):
-    transformers.LlavaConfig().save_pretrained(tmp_path)
-    with pytest.raises(InputError, match=r"is a llava.*executor\.backend to openai"):
-        executor_of(tmp_path, Store()).check()

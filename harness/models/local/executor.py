@@ -1,8 +1,8 @@
 """Loading the replicas, and handing each call to one of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 
@@ -11,8 +11,10 @@ from harness.errors import InfrastructureError, InputError
 from harness.models.executor import Reply, Request
 from harness.models.local.budget import fit, usable_bytes
 from harness.models.local.features import DeviceFeatures, Features, StoredFeatures
+from harness.models.local.general import GeneralReplica
+from harness.models.local.loading import model_type_of
 from harness.models.local.qwen3_vl import Qwen3VL
-from harness.models.local.replica import ModelReplica
+from harness.models.local.replica import ModelReplica, Replica
 from harness.models.local.router import Router
 from harness.models.local.smolvlm import SmolVLM
 from harness.models.local.vlm import CLOSED, VLM
@@ -20,12 +22,14 @@ from harness.models.roles import Resources
 from harness.models.weights import MODEL_THREAD, Weights, choose_devices, on_model_thread
 from harness.settings import ExecutorSettings
 
-_ARCHITECTURES: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
+T = TypeVar("T")
+
+FAST_PATHS: dict[str, type[VLM]] = {"qwen3_vl": Qwen3VL, "smolvlm": SmolVLM, "idefics3": SmolVLM}
 CLOSING_S = 2  # a pass on a busy CPU, or loading, can take minutes and cannot be interrupted
 
 
 class LocalExecutor:
-    """Encodes each picture once, shares key-value prefixes, and batches the calls of all threads."""
+    """On a fast path it encodes each picture once, shares key-value prefixes and batches calls."""
 
     def __init__(self, settings: ExecutorSettings, features: Store) -> None:
         self._settings = settings
@@ -34,7 +38,7 @@ class LocalExecutor:
         self._devices = choose_devices(settings.device)
         self._dtype = _choose_dtype(settings.dtype, self._devices)
         self._router = Router(len(self._devices))
-        self._replicas: list[ModelReplica] = []
+        self._replicas: Sequence[Replica] = []
         self._closed = False
         self.identity = content_key(self._weights.identity, str(self._dtype))
         self.weights_identity = f"{self._weights.content[:12]} in {str(self._dtype).removeprefix('torch.')}"
@@ -68,33 +72,35 @@ class LocalExecutor:
 
     # What follows runs on the model thread.
 
-    def _load_once(self) -> list[ModelReplica]:
+    def _load_once(self) -> Sequence[Replica]:
         if self._closed:
             raise InfrastructureError(CLOSED)
         if not self._replicas:
-            vlms = [self._load(device) for device in self._devices]
-            devices = [vlm.device for vlm in vlms]
-            shares = {device: usable_bytes(device) // devices.count(device) for device in devices}
+            architecture = FAST_PATHS.get(model_type_of(self._weights))
+            replicas = self._fast_replicas(architecture) if architecture else self._load(GeneralReplica)
             if self._closed:
                 raise InfrastructureError(CLOSED)
-            self._replicas = [self._replica(vlm, shares[vlm.device]) for vlm in vlms]
+            self._replicas = replicas
         return self._replicas
 
-    def _load(self, device: str) -> VLM:
-        name = self._weights.name
-        if (architecture := self._weights.load("AutoConfig").model_type) not in _ARCHITECTURES:
-            raise InputError(
-                "executor.model: the transformers back end runs Qwen3-VL and SmolVLM models, and "
-                f"{name} is a {architecture}. "
-                "Serve it, with vLLM for example, and set executor.backend to openai."
-            )
-        try:
-            return _ARCHITECTURES[architecture](self._weights, device, self._dtype)
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                f"executor.device: the weights of {name} do not fit in the free memory of {device}. "
-                "Free it, name other devices, or use a smaller model."
-            ) from error
+    def _load(self, kind: Callable[[Weights, str, torch.dtype], T]) -> list[T]:
+        """A copy on each device."""
+        copies = []
+        for device in self._devices:
+            try:
+                copies.append(kind(self._weights, device, self._dtype))
+            except torch.OutOfMemoryError as error:
+                raise InputError(
+                    f"executor.device: the weights of {self._weights.name} do not fit in the free memory "
+                    f"of {device}. Free it, name other devices, or use a smaller model."
+                ) from error
+        return copies
+
+    def _fast_replicas(self, architecture: type[VLM]) -> Sequence[Replica]:
+        vlms = self._load(architecture)
+        devices = [vlm.device for vlm in vlms]
+        shares = {device: usable_bytes(device) // devices.count(device) for device in devices}
+        return [self._replica(vlm, shares[vlm.device]) for vlm in vlms]
 
     def _replica(self, vlm: VLM, size_bytes: int) -> ModelReplica:
         token_bytes = vlm.memory_shape(1).numel() * self._dtype.itemsize

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
 
 import torch
 
@@ -14,6 +15,22 @@ from harness.models.local.vlm import CLOSED, VLM, too_long
 from harness.models.weights import MODEL_THREAD
 
 
+class Replica(Protocol):
+    def prepare(self, request: Request) -> Any:
+        """A call for `submit`, whose `reply` is a future."""
+
+    def submit(self, calls: Sequence[Any], /) -> None: ...
+
+    def close(self) -> Future[None]: ...
+
+
+def thread_for(device: torch.device) -> ThreadPoolExecutor:
+    """A GPU gets a thread of its own, which ends when its replica is collected."""
+    if device.type != "cuda":
+        return MODEL_THREAD
+    return ThreadPoolExecutor(1, str(device), torch.cuda.set_device, (device,))
+
+
 class ModelReplica:
     def __init__(self, vlm: VLM, features: Features, budget: MemoryBudget) -> None:
         self._vlm = vlm
@@ -22,9 +39,7 @@ class ModelReplica:
         self._scheduler = Scheduler(vlm, features, budget)
         self._stepping = False
         self._closed = False
-        self._thread = MODEL_THREAD
-        if vlm.device.type == "cuda":  # the thread ends when the replica is collected
-            self._thread = ThreadPoolExecutor(1, str(vlm.device), torch.cuda.set_device, (vlm.device,))
+        self._thread = thread_for(vlm.device)
 
     def prepare(self, request: Request) -> Generation:
         """All that the caller's thread can do for a request."""

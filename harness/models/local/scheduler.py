@@ -12,8 +12,8 @@ from harness.models.local.budget import MemoryBudget
 from harness.models.local.features import Features, Material
 from harness.models.local.packed import PackedDecoder, Read, Stream
 from harness.models.local.pool import BLOCK, KeyValuePool
+from harness.models.local.replies import Said, reply_of, spell
 from harness.models.local.vlm import VLM, Prompt
-from harness.models.probabilities import Alternatives, at_lone_letters, letter_of
 
 LONGEST_READ, SHORTEST_READ = 8192, 512  # tokens of one prompt in one pass, before and after shortages
 _CALM_STEPS = 200  # passes without a shortage, after which reads double again
@@ -27,7 +27,7 @@ class Generation:
     material: Material
     keys: Sequence[bytes]  # of its prompt's blocks
     reply: Future[Reply] = field(default_factory=Future)
-    said: list[tuple[str, Alternatives]] = field(default_factory=list)  # the reply's tokens
+    said: list[Said] = field(default_factory=list)  # the reply's tokens
     reused_tokens: int = 0
 
 
@@ -121,25 +121,18 @@ class Scheduler:
         return reads
 
     def _extend(self, pool: KeyValuePool, stream: Stream, token_id: int, logprobs: dict[int, float]) -> None:
-        generation, decode = self._running[stream], self._vlm.tokenizer.decode
+        generation, tokenizer = self._running[stream], self._vlm.tokenizer
         if not stream.reply_ids:
             pool.remember(stream.start, generation.keys)
         stream.reply_ids.append(token_id)
-        token = decode([token_id], skip_special_tokens=True)
-        others = [(decode([one]), p) for one, p in logprobs.items()] if letter_of(token) else []
-        generation.said.append((token, others))
+        generation.said.append(spell(tokenizer, token_id, logprobs))
         if token_id in self._vlm.stop_ids or stream.length + 1 == stream.prompt.size:
-            text = decode(stream.reply_ids, skip_special_tokens=True).strip()
-            tokens = {
-                "prompt_tokens": len(stream.prompt.token_ids),
-                "reused_tokens": generation.reused_tokens,
-                "output_tokens": len(stream.reply_ids),
-            }
+            counts = len(stream.prompt.token_ids), generation.reused_tokens
+            cut_off = token_id not in self._vlm.stop_ids
+            reply = reply_of(tokenizer, stream.reply_ids, generation.said, *counts, cut_off=cut_off)
             pool.release(stream.start, stream.prompt.size)
             del self._running[stream]
-            letters, *later = at_lone_letters(text, generation.said) or [{}]
-            cut_off = token_id not in self._vlm.stop_ids
-            generation.reply.set_result(Reply(text, letters, tokens, cut_off, later if any(later) else []))
+            generation.reply.set_result(reply)
 
     def _make_room(self) -> None:
         """After memory ran out: shorter reads first, then a smaller pool, in which requests start again."""

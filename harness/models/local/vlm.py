@@ -11,6 +11,7 @@ from torch import Tensor
 
 from harness.errors import RequestRefusedError
 from harness.models.executor import Request
+from harness.models.local.loading import load
 from harness.models.weights import Weights
 from harness.video.picture import Picture
 
@@ -71,8 +72,7 @@ class VLM(ABC):
     """
 
     def __init__(self, weights: Weights, device: str, dtype: torch.dtype) -> None:
-        self.processor = weights.load("AutoProcessor")
-        self.model = weights.load("AutoModelForImageTextToText", dtype=dtype).to(device).eval()
+        self.processor, self.model = load(weights, device, dtype)
         self.device: torch.device = self.model.device
         self.dtype = dtype
         self.closed = False  # pictures that still wait are then not encoded
