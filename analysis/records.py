@@ -41,6 +41,8 @@ class HarnessRecord:
     held_out: Array
     frames: float = 0  # shown for a question, on average
     cost: float = 0  # of a question, in COST_UNIT
+    tokens: float | None = None  # read and written for a question, cached or not
+    dollars: float | None = None  # for those tokens
     unreadable_share: float = 0  # on validation
     families: Mapping[str, float] = field(default_factory=dict)  # those in use, with their mean counters
     parent: str | None = None  # run ids
@@ -122,6 +124,7 @@ class SearchRecord:
     dropped: Sequence[Dropped] = ()
     unit: Unit = "video"  # what to call its units
     notes: Sequence[str] = ()  # sentences on what limited the search
+    dollars: float | None = None  # what it has paid, if its models have prices
 
     @cached_property
     def evolved(self) -> list[HarnessRecord]:

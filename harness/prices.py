@@ -1,5 +1,7 @@
 """What tokens cost."""
 
+from collections.abc import Mapping
+
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 
 
@@ -17,3 +19,11 @@ class Price(BaseModel):
         cached = self.input if self.cached_input is None else self.cached_input
         read = (input_tokens - cached_tokens) * self.input + cached_tokens * cached
         return (read + output_tokens * self.output) / 1e6
+
+
+def dollars_of(price: Price | None, tally: Mapping[str, float]) -> float | None:
+    """For the paid calls of an executor's tally. None without a price, or if their tokens went uncounted."""
+    read, written, reused = (tally.get(f"{kind}_tokens", 0) for kind in ("prompt", "output", "reused"))
+    if price is None or (tally.get("paid_calls") and not read):
+        return None
+    return price.of(read, written, reused)

@@ -27,6 +27,21 @@ class Exchange:
     jpegs: Sequence[bytes] = ()  # the pictures themselves, only where they were asked for
 
 
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """What the executor read and wrote for a question, cached or not, or the means over many.
+
+    They are no counters, since they tell the length of a question.
+    """
+
+    input: float = 0
+    output: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.input + self.output
+
+
 @dataclass
 @with_fields(FAMILIES, float, 0)
 class Usage:

@@ -1,6 +1,6 @@
 """The champion's gain, and the checks that can explain it away: cost, seen videos, and the text alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,10 +21,13 @@ class Standing:
     held_out: float | None
     mean_frames: float
     unreadable_share: float  # on validation
+    mean_tokens: float | None = field(default=None, kw_only=True)  # read and written, cached or not
+    mean_dollars: float | None = field(default=None, kw_only=True)  # for those tokens
 
     @staticmethod
     def of(one: HarnessRecord) -> "Standing":
-        return Standing(one.name, one.run_id, one.score, one.held_out_score, one.frames, one.unreadable_share)
+        figures = one.score, one.held_out_score, one.frames, one.unreadable_share
+        return Standing(one.name, one.run_id, *figures, mean_tokens=one.tokens, mean_dollars=one.dollars)
 
     @property
     def cost(self) -> float:

@@ -9,11 +9,13 @@ from analysis.findings.gain import Standing
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.words import CONTROLS, span
+from analysis.money import dollars_text
 from analysis.records import COST_UNIT
 from analysis.stats.intervals import Interval
 from analysis.stats.verdicts import PairedGain
 
 MISSING = "missing"
+UNKNOWN = "unknown"
 COST_HEADING = COST_UNIT.capitalize()
 
 _YES_OR_NO = {True: "yes", False: "no", None: MISSING}
@@ -55,19 +57,36 @@ def group_reasons(found: Findings) -> Iterator[dict[str, str]]:
         yield {f"{name} of {one.first} over {one.second}": why for name, why in one.missing.items()}
 
 
+def cost_columns(harnesses: Sequence[Standing]) -> dict[str, list[str]]:
+    """What a question costs each, by heading. A measure that is known for none is left out."""
+    tokens = [UNKNOWN if one.mean_tokens is None else f"{one.mean_tokens:,.0f}" for one in harnesses]
+    dollars = [
+        UNKNOWN if one.mean_dollars is None else dollars_text(1000 * one.mean_dollars) for one in harnesses
+    ]
+    columns = {
+        COST_HEADING: [number(one.cost) for one in harnesses],
+        "Tokens": tokens,
+        "1,000 questions": dollars,
+    }
+    return {heading: cells for heading, cells in columns.items() if set(cells) != {UNKNOWN}}
+
+
 def champion_tables(search: SearchFindings) -> Iterator[Table]:
     if not (search.champion and search.over_best_seed):
         return
     rivals = {one.against: one.held_out for one in (search.over_best_seed, *(search.matched or []))}
     rivals.pop(search.champion, None)
-    rows = []
-    for one in (search.champion, *rivals):
+    rows, costs = [], cost_columns([search.champion, *rivals])
+    for place, one in enumerate((search.champion, *rivals)):
         role = " (best seed)" if one == search.best_seed else " (champion)" if one == search.champion else ""
-        rows.append([one.name + role, *_standing_cells(one), gain_text(rivals[one]) if one in rivals else ""])
+        cells = *(column[place] for column in costs.values()), number(one.validation), number(one.held_out)
+        rows.append([one.name + role, *cells, gain_text(rivals[one]) if one in rivals else ""])
     floors = map(number, (search.figures.majority_validation, search.figures.majority))
-    rows.append(["majority (best constant answer)", number(0), *floors, ""])
-    headings = ["Harness", COST_HEADING, "Validation", "Held-out", "Champion's gain"]
+    rows.append(["majority (best constant answer)", number(0), *[""] * (len(costs) - 1), *floors, ""])
+    headings = ["Harness", *costs, "Validation", "Held-out", "Champion's gain"]
     note = f"The gain is on held-out, with a 95% interval clustered by {search.unit}."
+    if len(costs) > 1:
+        note += " Costs are those of a deployed harness, with no cache."
     yield Table("The champion", headings, rows, note)
 
     checks = {f"on unseen {search.unit}s": search.unseen_videos}

@@ -16,6 +16,7 @@ from analysis.findings import tables, words
 from analysis.findings.groups import Findings
 from analysis.findings.search import SearchFindings
 from analysis.findings.tables import Table
+from analysis.money import dollars_text
 from analysis.records import COST_UNIT, HarnessRecord, SearchRecord
 from analysis.report import course, effects
 from analysis.report.style import Plot
@@ -77,9 +78,10 @@ def _overview(searches: Sequence[SearchRecord], found: Findings) -> Section:
 
 
 def _search_section(search: SearchRecord, found: SearchFindings, sentences: Sequence[str]) -> Section:
+    paid = "" if found.dollars is None else f"{dollars_text(found.dollars)} paid · "
     subtitle = (
         f"{words.count(found.candidates, 'candidate')} · {len(search.validation.texts):,} validation and "
-        f"{found.held_out_questions:,} held-out questions · run {search.run_id}"
+        f"{found.held_out_questions:,} held-out questions · {paid}run {search.run_id}"
     )
     missing = tables.reasons(found.figures.missing, found.missing)
     if not search.contenders:

@@ -19,6 +19,7 @@ TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for
 _CONTROL_TOKEN = re.compile(
     r"<(?=\|\w+\|>|(?:image|video|audio|global-img|fake_token_around_image|end_of_\w+|row_\d_col_\d)>)"
 )
+_KEPT_TOKENS = ("prompt_tokens", "output_tokens")
 _REPLY_FORMAT = 2  # raised whenever a server's response is read differently, so that the cache starts afresh
 
 
@@ -160,8 +161,10 @@ class CachedExecutor:
                 )
             with self._lock:
                 self._tally.update(paid_calls=1, **reply.tokens)
-            rare = {"cut_off": reply.cut_off, "later_letters": reply.later_letters}
-            fields = {name: value for name, value in rare.items() if value}
+            # What a prefix cache supplied depends on the other calls of the moment, so it is not kept.
+            tokens = {name: int(reply.tokens[name]) for name in _KEPT_TOKENS if name in reply.tokens}
+            optional = {"tokens": tokens, "cut_off": reply.cut_off, "later_letters": reply.later_letters}
+            fields = {name: value for name, value in optional.items() if value}
             yield json.dumps({"text": reply.text, "letters": reply.letters, **fields}, default=float).encode()
 
 

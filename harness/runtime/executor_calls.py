@@ -10,7 +10,7 @@ from harness.models.executor import CachedExecutor, Reply, Request
 from harness.primitives.records import View
 from harness.sandbox.host import BadCallError
 from harness.settings import HarnessSettings
-from harness.usage import Exchange, Usage
+from harness.usage import Exchange, Tokens, Usage
 from harness.video.clip import Clip
 from harness.video.picture import Picture
 
@@ -33,6 +33,7 @@ class ExecutorCalls:
         self._usage = usage
         self._views: list[tuple[str, Picture]] = []
         self.exchanges: list[Exchange] = []
+        self.tokens: Tokens | None = Tokens()  # None once a reply has come without them
         self.held_back: Counter[tuple[str, str]] = Counter()  # calls, by a budget and what it did to them
         self.blind = self.keep_pictures = False
 
@@ -57,9 +58,15 @@ class ExecutorCalls:
         usage.frames += len(shown)
         usage.calls += 1
         (reply,) = self._executor.complete([Request(shown, prompt, max_tokens)])
+        self._count(reply)
         jpegs = tuple(picture.jpeg for _, picture in shown if self.keep_pictures)
         self.exchanges.append(Exchange([label for label, _ in shown], prompt, reply.text, jpegs))
         return reply
+
+    def _count(self, reply: Reply) -> None:
+        before, read = self.tokens, reply.tokens.get("prompt_tokens")
+        written = reply.tokens.get("output_tokens", 0)
+        self.tokens = Tokens(before.input + read, before.output + written) if before and read else None
 
     def _show(self, frames: Sequence[int | View], max_pixels: int) -> tuple[tuple[str, Picture], ...]:
         if any(isinstance(frame, View) and frame.number not in range(len(self._views)) for frame in frames):

@@ -17,7 +17,7 @@ from harness.runtime.services import Models, Services, build_services
 from harness.runtime.session import Session
 from harness.sandbox.host import ForkLostError, RefusalError, Sandbox
 from harness.settings import RuntimeSettings
-from harness.usage import Exchange, Usage
+from harness.usage import Exchange, Tokens, Usage
 from harness.video.clip import VideoLibrary
 
 
@@ -45,6 +45,7 @@ class Outcome:
     unreadable: bool = False  # the model's last answer was, even if the harness then gave one of its own
     cut_off: bool = False  # that reply ran into its limit of tokens before it gave any answer
     held_back: tuple[tuple[str, str, int], ...] = ()  # a budget, what it did to calls, and to how many
+    tokens: Tokens | None = None  # unknown if the executor counts none, or a reply was kept without them
 
 
 class Runtime:
@@ -114,6 +115,7 @@ class Runtime:
             answers.unreadable,
             answers.cut_off and answers.unreadable and not (task.is_open and prediction),
             tuple((*key, count) for key, count in session.calls.held_back.items()),
+            session.calls.tokens,
         )
 
     def __enter__(self) -> Self:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.cache import content_key
 from harness.errors import InputError
+from harness.prices import dollars_of
 from harness.runtime.services import Models
 from toolkit.config.loading import ConfigSource, Overrides
 from toolkit.config.settings import Config
@@ -29,6 +30,8 @@ class PredictResult:
     output: str | None
     predictions: list[Prediction]  # in the table's order
     warnings: list[str]
+    mean_tokens: float | None = None  # read and written for a question, cached or not
+    dollars: float | None = None  # what this command paid; None without `executor.price`
 
 
 def predict(
@@ -92,6 +95,7 @@ def predict(
         results = answer_questions(context, lambda answer: add(Prediction.of(answer)))
         if any(one.error for one in found.values()):
             work.keep_replies()
+        dollars = dollars_of(settings.executor.price, context.scorer.tally())
     predictions = [found[position] for position in sorted(found)]
     return PredictResult(
         len(predictions),
@@ -99,6 +103,8 @@ def predict(
         None if output is None else str(output),
         predictions,
         list(budget_notes({context.harnesses[0].name: results})),
+        results.mean_tokens,
+        dollars,
     )
 
 

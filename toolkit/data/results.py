@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from harness.prices import Price
 from harness.runtime import Outcome
 from harness.sandbox.host import HarnessError
-from harness.usage import Usage
+from harness.usage import Tokens, Usage
 from toolkit.data.questions import Question
+
+_COUNTED_SHARE = 0.9  # of the answers, whose mean tokens then stand for all
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,23 @@ class Results:
     @property
     def usage(self) -> Usage:
         return Usage.mean([answer.outcome.usage for answer in self.answers])
+
+    @property
+    def tokens(self) -> Tokens | None:
+        """The means for a question, cached or not. None if they are unknown."""
+        sound = [answer.outcome for answer in self.answers if not answer.error]
+        known = [outcome.tokens for outcome in sound if outcome.tokens]
+        if not known or len(known) < _COUNTED_SHARE * len(sound):
+            return None
+        return Tokens(fmean(one.input for one in known), fmean(one.output for one in known))
+
+    @property
+    def mean_tokens(self) -> float | None:
+        return tokens.total if (tokens := self.tokens) else None
+
+    def mean_dollars(self, price: Price | None) -> float | None:
+        """What a question costs once the harness is deployed, with no cache."""
+        return price.of(tokens.input, tokens.output) if price and (tokens := self.tokens) else None
 
     @property
     def unreadable_share(self) -> float:

@@ -9,6 +9,7 @@ from analysis.findings.words import unreadable
 from analysis.records import Dropped
 from analysis.stats.verdicts import score_interval
 from harness.errors import InputError, ToolkitError
+from harness.prices import Price, dollars_of
 from harness.runtime.services import Models
 from stages.records import Proposal
 from toolkit.config.loading import ConfigSource, Overrides, fallback_config, load_config
@@ -46,6 +47,9 @@ class EvaluateResult:
     majority: float  # the score of the best constant answer
     majority_answer: str
     mean_frames: float
+    mean_tokens: float | None  # read and written for a question, cached or not; None if they are unknown
+    mean_dollars: float | None  # for those tokens, which is what a question costs once deployed
+    dollars: float | None  # what this evaluation paid; like `mean_dollars`, None without `executor.price`
     unreadable_share: float
     categories: dict[str, dict[str, CategoryScore]]  # `score` pools all the questions
     dropped: list[Dropped]  # which `questions` leaves out
@@ -93,6 +97,7 @@ def evaluate_harness(
     """Raises ToolkitError if the harness fails."""
     name, source, watch = harness.name, harness.source, CutOffWatch(context)
     questions = [question for question in context.dataset.questions if question.split in _SIDES[split]]
+    price, before = context.config.executor.price, context.scorer.tally()
 
     def take(answer: Answer) -> None:
         if not answer.error:
@@ -117,7 +122,9 @@ def evaluate_harness(
             raise ToolkitError(f"The harness {name} failed{where}: {results.failure}")
         require_answers(context, source, results.answers)
         floor = majority([answer.question for answer in results.answers])
-        _track(tracker, run_id, results, split, floor.score)
+        dollars = dollars_of(price, context.scorer.tally() - before)
+        tracker.log(run_id, metrics={"majority": floor.score, "dollars": dollars})
+        _track(tracker, run_id, results, split, price)
     return EvaluateResult(
         run_id,
         name,
@@ -128,6 +135,9 @@ def evaluate_harness(
         floor.score,
         floor.answer,
         results.usage.frames,
+        results.mean_tokens,
+        results.mean_dollars(price),
+        dollars,
         results.unreadable_share,
         results.by_category(),
         dropped,
@@ -139,12 +149,17 @@ def evaluate_harness(
     )
 
 
-def _track(tracker: Tracker, run_id: str, results: Results, split: str, floor: float) -> None:
+def _track(tracker: Tracker, run_id: str, results: Results, split: str, price: Price | None) -> None:
     if validation := _on("validation", results):
-        log_validation(tracker, run_id, Results(validation, None))
+        log_validation(tracker, run_id, Results(validation, None), price)
     if held_out := _on("held-out", results):
         log_held_out(tracker, run_id, Results(held_out, None))
-    metrics = {"score": results.score, "mean_frames": results.usage.frames, "majority": floor}
+    metrics = {
+        "score": results.score,
+        "mean_frames": results.usage.frames,
+        "mean_tokens": results.mean_tokens,
+        "mean_dollars": results.mean_dollars(price),
+    }
     tracker.log(run_id, metrics=metrics, tags={"vh.split": split, "vh.status": "scored"})
 
 

@@ -49,8 +49,9 @@ def score_held_out(run: SearchRun, search: Search, finalists: Finalists) -> Evol
 
 def summarise(run: SearchRun, result: EvolveResult, warned: Sequence[str] = ()) -> EvolveResult:
     """Track the result, with all that has been spent by now."""
-    seconds, spent = run.meter.totals()["seconds"], list(run.meter.phases)
-    result = replace(result, seconds=seconds, spent=spent, warnings=list(warned))
+    totals, spent = run.meter.totals(), list(run.meter.phases)
+    dollars = run.meter.dollars(totals)
+    result = replace(result, seconds=totals["seconds"], spent=spent, dollars=dollars, warnings=list(warned))
     run.tracker.log_json(run.search_id, SUMMARY, result)
     return result
 

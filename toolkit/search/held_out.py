@@ -32,6 +32,7 @@ class HeldOut:
     def __init__(self, run: SearchRun) -> None:
         self._run = run
         self._scorer = run.context.scorer
+        self._price = run.context.config.executor.price
         self._validation, self._held_out = run.validation, run.held_out
 
     def score(
@@ -60,6 +61,8 @@ class HeldOut:
             "val_score": standing.validation,
             "held_out_score": standing.held_out,
             "mean_frames": standing.mean_frames,
+            "mean_tokens": standing.mean_tokens,
+            "mean_dollars": standing.mean_dollars,
         }
         self._run.tracker.log(self._run.search_id, metrics=metrics)
         rivals = [rival for rival in dict.fromkeys([best_seed, *matched]) if rival != champion]
@@ -99,7 +102,7 @@ class HeldOut:
             name, {"vh.kind": "baseline", "vh.search": self._run.search_id}, self._run.search_id
         )
         self._run.tracker.log_text(run_id, SOURCE, source)
-        log_validation(self._run.tracker, run_id, results)
+        log_validation(self._run.tracker, run_id, results, self._price)
         self._run.tracker.end(run_id, "FAILED" if results.failure else "FINISHED")
         return _TrackedHarness(name, run_id, source)
 
@@ -116,6 +119,8 @@ class HeldOut:
             validation=scores,
             held_out=np.array(self._on_held_out(harness).scores),
             frames=validation.usage.frames,
+            tokens=validation.mean_tokens,
+            dollars=validation.mean_dollars(self._price),
             unreadable_share=validation.unreadable_share,
         )
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from analysis.stats.lineage import diff
 from harness.cache import content_key
+from harness.prices import Price
 from harness.sandbox.host import HarnessError
 from stages.protocols import Status
 from stages.records import Candidate, Stage
@@ -35,6 +36,7 @@ class MlflowLedger:
         answers_left: Callable[[int], int],
         meter: Meter,
         progress: Progress,
+        price: Price | None = None,
     ) -> None:
         """`answers_left` estimates the work to the end of the command from the candidates still to come."""
         self.run_ids: dict[str, str] = {}  # by candidate name
@@ -46,6 +48,7 @@ class MlflowLedger:
         self._answers_left = answers_left
         self._meter = meter
         self._progress = progress
+        self._price = price  # the executor's
         self._sources: dict[str, str] = {}
         self._best_scores: dict[str, float] = {}  # by the id of a run that holds candidates
         self._n_transcripts = 0
@@ -62,12 +65,13 @@ class MlflowLedger:
             yield
             self._tracker.log(self._stage_run, metrics=self.close_phase(name))
 
-    def close_phase(self, name: str) -> dict[str, float]:
+    def close_phase(self, name: str) -> dict[str, float | None]:
         """Track what was spent since the last phase, and return it."""
         totals = self._journal.once(f"end of {name}", self._meter.totals)
         spent = asdict(self._meter.close_phase(name, totals))
         self.report("spent", self._meter.phases)
-        self._tracker.log(self._search_id, metrics=totals, step=len(self.run_ids))
+        metrics = {**totals, "dollars": self._meter.dollars(totals)}
+        self._tracker.log(self._search_id, metrics=metrics, step=len(self.run_ids))
         return {key: amount for key, amount in spent.items() if key != "phase"}
 
     def announce(self, status: Status) -> None:
@@ -95,7 +99,7 @@ class MlflowLedger:
         results = self._results_of(candidate)
         if candidate.failed and not results.failure:  # it was rejected before it reached the scorer
             results = Results([], HarnessError(str(candidate.evaluation.failure)))
-        log_validation(self._tracker, run_id, results, stopped=candidate.stopped)
+        log_validation(self._tracker, run_id, results, self._price, stopped=candidate.stopped)
         if verdict:
             metrics = {
                 "verdict": verdict.gain_pp,
@@ -125,7 +129,11 @@ class MlflowLedger:
         return None
 
     def spend(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:
-        self._meter.add(proposer_input_tokens=input_tokens, proposer_output_tokens=output_tokens)
+        self._meter.add(
+            proposer_input_tokens=input_tokens,
+            proposer_output_tokens=output_tokens,
+            proposer_cached_tokens=cached_tokens,
+        )
         self.tokens += input_tokens + output_tokens
 
     def once(self, label: str, work: Callable[[], T]) -> T:

@@ -62,3 +62,4 @@ class EvolveResult:
     frame_cap: float | None  # `search.select_under_frames`
     warnings: list[str]  # reasons to doubt the gain, and steps that failed
     spent: list[Spent]  # by phase
+    dollars: float | None = None  # what it paid, for all models; None without prices or counted tokens

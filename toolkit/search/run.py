@@ -16,7 +16,7 @@ from toolkit.resume.journal import Journal
 from toolkit.search.feedback import ValidationEvaluator
 from toolkit.search.ledger import MlflowLedger
 from toolkit.search.preflight import answers_left
-from toolkit.search.spending import Meter
+from toolkit.search.spending import Meter, pricing
 from toolkit.tracking.store import Tracker
 
 
@@ -36,7 +36,7 @@ class SearchRun:
         self.search_id = search_id
         self.storage = storage  # of the race
         self.progress = context.progress
-        self.meter = Meter(context.scorer.tally, started, journal.noted("spent"))
+        self.meter = Meter(context.scorer.tally, started, journal.noted("spent"), pricing(context.config))
         journal.note_with_each_write("spent", self.meter.totals)
         self.ledger = MlflowLedger(
             tracker,
@@ -46,6 +46,7 @@ class SearchRun:
             lambda candidates: answers_left(self.context, candidates),
             self.meter,
             self.progress,
+            context.config.executor.price,
         )
 
     @property

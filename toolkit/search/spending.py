@@ -1,4 +1,4 @@
-"""Where a search's time and tokens go."""
+"""Where a search's time, tokens and dollars go."""
 
 import threading
 import time
@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, cast
+
+from harness.plugins import is_plugin
+from harness.prices import dollars_of
+from toolkit.config.settings import Config
 
 T = TypeVar("T")
 
@@ -27,6 +31,31 @@ class Spent:
     output_tokens: float = 0
     proposer_input_tokens: float = 0
     proposer_output_tokens: float = 0
+    proposer_cached_tokens: float = 0  # among its input tokens
+    dollars: float | None = None  # for all those tokens; None if that cannot be told
+
+
+COUNTERS = tuple(field.name for field in fields(Spent)[1:-1])
+
+
+def pricing(config: Config) -> Callable[[Mapping[str, float]], float | None]:
+    """What a search's counters come to in dollars. That needs a price for each model that may be paid."""
+    executor, proposer = config.executor.price, config.proposer.price
+    is_free = config.proposer.backend == "builtin"
+
+    def dollars(spent: Mapping[str, float]) -> float | None:
+        tokens = [spent.get(f"proposer_{kind}_tokens", 0) for kind in ("input", "output", "cached")]
+        answering = dollars_of(executor, spent) if executor or not runs_here(config) else 0
+        if answering is None or not (executor or proposer) or not (proposer or is_free):
+            return None
+        return answering + (proposer.of(*tokens) if proposer else 0)
+
+    return dollars
+
+
+def runs_here(config: Config) -> bool:
+    """Whether the executor's weights run on the user's own machine, so that it needs no price."""
+    return not (config.executor.traits.is_server or is_plugin(config.executor.backend))
 
 
 class Meter:
@@ -37,9 +66,11 @@ class Meter:
         executor_tally: Callable[[], Counter[str]],
         started: float,
         before: Mapping[str, float] | None = None,
+        dollars: Callable[[Mapping[str, float]], float | None] = lambda _: None,
     ) -> None:
         """`started` is this process's monotonic start on the search; `before`, the totals of earlier ones."""
         self.phases: list[Spent] = []
+        self.dollars = dollars  # of the totals, or of a part of them
         self._executor_tally = executor_tally
         self._lock = threading.Lock()
         self._own: Counter[str] = Counter(before)
@@ -51,7 +82,7 @@ class Meter:
             self._own.update(amounts)
 
     def totals(self) -> dict[str, float]:
-        totals: dict[str, float] = {field.name: 0 for field in fields(Spent)[1:]}
+        totals: dict[str, float] = dict.fromkeys(COUNTERS, 0)
         tally = self._executor_tally()
         with self._lock:
             running = [(counter, time.monotonic() - since) for counter, since in self._timers.values()]
@@ -63,7 +94,8 @@ class Meter:
     def close_phase(self, name: str, totals: Mapping[str, float]) -> Spent:
         """Book what the totals have gained since the last phase closed."""
         before, self._booked = self._booked, totals
-        self.phases.append(Spent(name, **{key: now - before.get(key, 0) for key, now in totals.items()}))
+        gained = {key: now - before.get(key, 0) for key, now in totals.items()}
+        self.phases.append(Spent(name, **gained, dollars=self.dollars(gained)))
         return self.phases[-1]
 
     @contextmanager

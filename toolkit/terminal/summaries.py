@@ -1,14 +1,14 @@
 """What `evolve` and `evaluate` print, the conclusion first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
-from analysis.findings.tables import COST_HEADING, gain_text
+from analysis.findings.tables import cost_columns, gain_text
 from analysis.findings.words import dropped_text, outcome
-from toolkit.search.spending import Spent
+from analysis.money import dollars_text
+from toolkit.search.spending import COUNTERS, Spent
 from toolkit.terminal.text import duration, table
 
 if TYPE_CHECKING:
@@ -22,20 +22,10 @@ _MAX_CATEGORIES = 40  # beyond that, only the JSON lists them
 
 def search(result: "EvolveResult") -> Iterator[RenderableType]:
     champion = result.champion
-    roles = {champion.run_id: " (champion)", result.best_seed.run_id: " (best seed)"}
     yield ""
     yield from _conclusions(result)
     yield from result.warnings
-    scores = [
-        (one.name + roles.get(one.run_id, ""), one.cost, one.validation, one.held_out)
-        for one in [champion, *(comparison.against for comparison in result.comparisons)]
-    ]
-    if result.majority is not None and result.majority_validation is not None:
-        scores.append(("majority (best constant answer)", 0, result.majority_validation, result.majority))
-    yield table(
-        ["Harness", COST_HEADING, "Validation", "Held-out"],
-        [[name, f"{cost:.1f}", f"{before:.1f}%", f"{after:.1f}%"] for name, cost, before, after in scores],
-    )
+    yield _standings(result)
     if result.comparisons:
         yield table(
             ["Champion's gain over", "Validation (95% interval)", "Held-out (95% interval)"],
@@ -45,24 +35,41 @@ def search(result: "EvolveResult") -> Iterator[RenderableType]:
             ],
         )
     yield from _categories(champion.categories, "Champion, held-out")
-    yield from _spending(result.spent)
+    yield from _spending(result.spent, result.dollars)
     yield from _cautions(result)
-    yield f"\n{result.candidates} candidates in {duration(result.seconds)}. Next:"
+    paid = "" if result.dollars is None else f", for {dollars_text(result.dollars)}"
+    yield f"\n{result.candidates} candidates in {duration(result.seconds)}{paid}. Next:"
     yield f"  vh-toolkit analyze --run-id {result.run_id} --report report.html"
     yield f"  vh-toolkit export --run-id {result.run_id} -o champion.py"
     yield "  vh-toolkit ui"
 
 
-def _spending(phases: Sequence[Spent]) -> Iterator[RenderableType]:
-    total = Spent("all", *map(sum, zip(*(astuple(phase)[1:] for phase in phases), strict=True)))
+def _standings(result: "EvolveResult") -> RenderableType:
+    roles = {result.champion.run_id: " (champion)", result.best_seed.run_id: " (best seed)"}
+    harnesses = [result.champion, *(comparison.against for comparison in result.comparisons)]
+    costs = cost_columns(harnesses)
+    rows = [
+        [one.name + roles.get(one.run_id, ""), *cells, f"{one.validation:.1f}%", f"{one.held_out:.1f}%"]
+        for one, *cells in zip(harnesses, *costs.values(), strict=True)
+    ]
+    if result.majority is not None and result.majority_validation is not None:
+        floors = f"{result.majority_validation:.1f}%", f"{result.majority:.1f}%"
+        rows.append(["majority (best constant answer)", "0.0", *[""] * (len(costs) - 1), *floors])
+    return table(["Harness", *costs, "Validation", "Held-out"], rows)
+
+
+def _spending(phases: Sequence[Spent], dollars: float | None) -> Iterator[RenderableType]:
+    sums = {name: sum(getattr(phase, name) for phase in phases) for name in COUNTERS}
+    total, paid = Spent("all", **sums, dollars=dollars), [] if dollars is None else ["Paid"]
     yield table(
-        ["Spent on", "Seconds", "Evaluating", "Proposing", "Calls", "Cached", "Tokens read"],
+        ["Spent on", "Seconds", "Evaluating", "Proposing", "Calls", "Cached", "Tokens read", *paid],
         [
             [
                 one.phase,
                 *(f"{amount:,.0f}" for amount in (one.seconds, one.evaluating_s, one.proposing_s, one.calls)),
                 f"{1 - one.paid_calls / one.calls:.0%}" if one.calls else "",
                 f"{one.prompt_tokens - one.reused_tokens:,.0f}" if total.prompt_tokens else "",
+                *("" if one.dollars is None else dollars_text(one.dollars) for _ in paid),
             ]
             for one in (*phases, total)
         ],
@@ -115,11 +122,21 @@ def evaluation(result: "EvaluateResult") -> Iterator[RenderableType]:
     )
     below = " The harness does no better." if result.score <= result.majority + 1e-9 else ""
     yield f"The majority answer, {result.majority_answer}, scores {result.majority:.1f}%.{below}"
+    yield from _question_cost(result)
     yield from _categories(result.categories, "Score")
     if result.dropped:
         yield dropped_text(result.dropped)
     yield from result.warnings
     yield f"Tracked as run {result.run_id}."
+
+
+def _question_cost(result: "EvaluateResult") -> Iterator[str]:
+    if result.mean_tokens is not None:
+        each = result.mean_dollars
+        deployed = "" if each is None else f", so 1,000 cost {dollars_text(1000 * each)} with no cache"
+        yield f"A question takes {result.mean_tokens:,.0f} tokens{deployed}."
+    if result.dollars is not None:
+        yield f"This evaluation paid {dollars_text(result.dollars)}."
 
 
 def _categories(facets: "dict[str, dict[str, CategoryScore]]", heading: str) -> Iterator[RenderableType]:

@@ -91,6 +91,7 @@ class SearchReader:
             dropped=dropped,
             unit="group" if any(row.get("group") for row in asked) else "video",
             notes=json.loads(tags.get("vh.notes", "[]")),
+            dollars=metrics.get("dollars"),
         )
 
     def _harness(self, run: Any, validation: Mapping[str, int], held_out: Mapping[str, int]) -> HarnessRecord:
@@ -117,6 +118,8 @@ class SearchReader:
             held_out=scores(held_out, (HELD_OUT, "held_out_score"), (AUDIT, "audit_score")),
             frames=metrics.get("mean_frames", 0),
             cost=metrics.get(COST_METRIC, 0),
+            tokens=metrics.get("mean_tokens"),
+            dollars=metrics.get("mean_dollars"),
             unreadable_share=metrics.get("unreadable_share", 0),
             families={name: mean for name in FAMILIES if (mean := metrics.get(f"mean_{name}"))},
             parent=tags.get("vh.parent"),

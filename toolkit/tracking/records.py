@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from harness.prices import Price
 from toolkit.config.settings import Config
 from toolkit.data.dataset import Dataset
 from toolkit.data.results import Results
@@ -66,7 +67,9 @@ def tracked_config(tracker: Tracker, run_id: str) -> Config:
     return Config.from_record(settings)
 
 
-def log_validation(tracker: Tracker, run_id: str, results: Results, *, stopped: bool = False) -> None:
+def log_validation(
+    tracker: Tracker, run_id: str, results: Results, price: Price | None = None, *, stopped: bool = False
+) -> None:
     """A harness's answers, its status and, unless it failed, its score and cost."""
     if results.answers:
         tracker.log_table(run_id, TRACES, _rows(results))
@@ -78,7 +81,7 @@ def log_validation(tracker: Tracker, run_id: str, results: Results, *, stopped: 
             if stopped
             else {"val_score": results.score}
         )
-        metrics = {**score, **_costs(results), "unreadable_share": results.unreadable_share}
+        metrics = {**score, **_costs(results, price), "unreadable_share": results.unreadable_share}
         tracker.log(run_id, metrics=metrics, tags={"vh.status": "stopped" if stopped else "scored"})
 
 
@@ -93,8 +96,9 @@ def log_answers(tracker: Tracker, run_id: str, results: Results, table: str, met
     tracker.log(run_id, metrics={metric: results.score})
 
 
-def _costs(results: Results) -> dict[str, float]:
-    return {f"mean_{counter}": mean for counter, mean in asdict(results.usage).items()}
+def _costs(results: Results, price: Price | None) -> dict[str, float | None]:
+    means = {f"mean_{counter}": mean for counter, mean in asdict(results.usage).items()}
+    return {**means, "mean_tokens": results.mean_tokens, "mean_dollars": results.mean_dollars(price)}
 
 
 def _rows(results: Results) -> list[Row]:
@@ -107,6 +111,8 @@ def _rows(results: Results) -> list[Row]:
             "score": answer.score,
             "probabilities": answer.outcome.probabilities or None,
             **asdict(answer.outcome.usage),
+            "input_tokens": answer.outcome.tokens and answer.outcome.tokens.input,
+            "output_tokens": answer.outcome.tokens and answer.outcome.tokens.output,
             "error": storable(str(answer.error)) if answer.error else None,
         }
         for answer in results.answers
