@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from harness.credentials import bare_command
+from harness.models.endpoint.apis.choice import ApiName
 from harness.plugins import one_of
 from harness.prices import Price
 from harness.settings import HttpUrl, Settings, Variable, as_list
@@ -43,6 +44,7 @@ class ProposerSettings(Settings):
     model: str | None = None
     price: Price | None = None
     base_url: HttpUrl = "https://api.openai.com/v1"
+    api: ApiName = "auto"
     api_key_env: Variable | None = None
     retries: NonNegativeInt = 6
     turns: PositiveInt = 60

@@ -31,7 +31,17 @@ def test_the_brief_follows_the_terms(hire):
     rich = shown(hire, brief_of(BASE, stage="brsi", suggested=["base"]), **constraints)["BRIEF.md"]
     for words in ("Do not overfit", "./frames ID", "77 over all", "NOT ALLOWED", "this round: base"):
         assert (words in plain, words in rich) == (False, True)
-    assert all(words in plain for words in ("blindfolded", "multiple choice", "./check", interface()))
+    assert all(
+        words in plain for words in ("blindfolded", "multiple choice", "./check", "retrieve(query, count)")
+    )
+
+
+def test_the_reference_is_in_the_folder_and_a_user_s_template_can_quote_it(hire, tmp_path):
+    files = shown(hire, brief_of(BASE))
+    assert interface() in files["interface.pyi"]
+    assert "class Context" not in files["BRIEF.md"]
+    (tmp_path / "rules.md.j2").write_text("{{ interface }}")
+    assert interface() in shown(hire, brief_of(BASE), templates=tmp_path)["BRIEF.md"]
 
 
 def test_a_grounding_brief_asks_for_spans(hire):

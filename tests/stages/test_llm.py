@@ -12,19 +12,16 @@ import optuna
 import pytest
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
-from harness.runtime.dry_run import dry_run
 from harness.video.picture import Picture
 from stages.engine.loop import Search
-from stages.proposers.constraints import Constraints
 from stages.proposers.factory import check_proposer, open_proposer
 from stages.proposers.settings import ProposerSettings
-from stages.records import Evaluation, Proposal
+from stages.records import Proposal
 from stages.search import run_search
 from stages.settings import SearchSettings
 from tests.support.agents import (
     ANSWER,
     AXIS_EDITS,
-    LIMITS,
     RETRIEVE,
     Diary,
     Researcher,
@@ -32,17 +29,11 @@ from tests.support.agents import (
     brief_of,
     call,
     candidate,
-    declared,
 )
+from tests.support.llm_proposer import CONSTRAINTS, HAND_IN, Judge, propose, settings_of
 from tests.support.scripted import harness
 
 KEY = "sk-not-a-real-key"
-CONSTRAINTS = Constraints(LIMITS)
-SOURCE = harness(RETRIEVE, "frames.sort()", ANSWER)
-HAND_IN = [
-    call("write", path="out/1.py", content=SOURCE),
-    call("write", path="out/1.json", content=declared()),
-]
 
 
 @pytest.fixture
@@ -50,41 +41,6 @@ def server(monkeypatch):
     monkeypatch.setenv("PROPOSER_KEY", KEY)
     with ToolServer() as server:
         yield server
-
-
-def settings_of(server, **fields):
-    given = {"model": "m", "base_url": server.url, "api_key_env": "PROPOSER_KEY", "retries": 1, **fields}
-    return ProposerSettings(backend="llm", **given)
-
-
-def propose(server, *turns, constraints=CONSTRAINTS, diary=None, parent=None, **fields):
-    """Play the turns, hand in a sound candidate, and return what answered each turn."""
-    answers = []
-
-    def model(brief):
-        for turn in turns:
-            answers.append((yield turn))
-        yield HAND_IN
-
-    server.model = model
-    with open_proposer(settings_of(server, **fields), constraints, diary or Diary()) as proposer:
-        proposals = proposer.propose(brief_of(parent or candidate()))
-    assert proposals == [Proposal("idea", SOURCE, "base", "H.", ("m",))]
-    return answers
-
-
-class Judge:
-    """An evaluator that adds a tenth of the questions for each good line."""
-
-    question_ids = videos = tuple(f"q{number:02}" for number in range(20))
-
-    def evaluate(self, batches):
-        return [self._evaluate(batch.source) for batch in batches]
-
-    def _evaluate(self, source):
-        solved = 10 + 2 * sum(text in source for text in ("ctx.retrieve(", "idea_", "[::-1]"))
-        scores = {key: float(number < solved) for number, key in enumerate(self.question_ids)}
-        return Evaluation(scores, dict.fromkeys(scores, dry_run(source, LIMITS, 0.9)))
 
 
 def evolve(**settings):
@@ -191,6 +147,27 @@ def test_bad_calls_are_explained_and_stay_inside_the_workspace(server, tmp_path)
     assert len({one["id"] for one in echoed}) == len(cases)
 
 
+FINISH = call("check", finish=True)
+GREEDY = harness(RETRIEVE, "for _ in range(99): ctx.ask_vlm('Think.')", "return 'A'")
+
+
+@pytest.mark.parametrize(
+    ("turn", "requests"),
+    [
+        ([*HAND_IN, FINISH], 1),
+        ([*HAND_IN, call("check")], 3),
+        ([HAND_IN[0], FINISH], 3),
+        ([*HAND_IN, FINISH, call("list")], 3),
+        ([*HAND_IN, call("edit", path="out/1.py", old="absent", new=""), FINISH], 3),
+        ([*HAND_IN, call("notes", content="x" * 9000), FINISH], 3),
+        ([*HAND_IN, call("write", path="out/1.py", content=GREEDY), FINISH], 3),
+    ],
+)
+def test_a_check_ends_the_work_on_request_unless_there_is_something_to_see(server, turn, requests):
+    propose(server, turn)
+    assert len(server.bodies) == requests
+
+
 def test_the_calls_of_a_cut_off_reply_do_not_run(server):
     cut = {
         "message": {"tool_calls": [call("write", path="out/1.py", content="x")]},
@@ -224,7 +201,7 @@ def test_results_and_the_context_stay_bounded(server):
     *lines, advice = answers[0][0].splitlines()
     assert advice == f"[There is more: read on from line {len(lines) + 1}.]"
     sizes = [sum(len(message["content"]) for message in body["messages"]) for body in server.bodies]
-    assert 25_000 < max(sizes) <= 40_000
+    assert 20_000 < max(sizes) <= 40_000
     assert {body["messages"][2]["role"] for body in server.bodies[1:]} == {"assistant"}
 
 

@@ -55,11 +55,16 @@ class Diary:
     def __init__(self):
         self.transcripts = []
         self.tokens = [0, 0]
+        self.cached = 0
 
     def transcribe(self, name, content):
         self.transcripts.append((name, content))
 
-    def spend(self, input_tokens, output_tokens):
+    def allowance(self, input_tokens):
+        return None
+
+    def spend(self, input_tokens, output_tokens, cached_tokens=0):
+        self.cached += cached_tokens
         self.tokens = [self.tokens[0] + input_tokens, self.tokens[1] + output_tokens]
 
     def once(self, label, work):

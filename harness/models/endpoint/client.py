@@ -2,12 +2,11 @@
 
 import base64
 import json
-from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from harness.models.endpoint.chat import token_counts
+from harness.models.endpoint.apis.base import Tokens, Turn
+from harness.models.endpoint.apis.choice import ApiChoice, ApiName
 from harness.models.endpoint.errors import CallError, GarbledError
 from harness.models.endpoint.http_client import HttpClient
 from harness.models.endpoint.retries import Hopeless, Tries, fails_check, is_final
@@ -15,62 +14,94 @@ from harness.models.endpoint.server import ServerSettings
 from harness.video.picture import Picture
 
 _REPLY_BYTES = 16 * 2**20
-_DEEPEST = 32  # levels in a message; one that Python can just read it could not always write again
+_DEEPEST = 36  # levels in a reply; one that Python can just read it could not always write again
+_NOTHING = Tokens(0, 0)
 
 
-@dataclass(frozen=True)
-class Turn:
-    message: dict[str, Any]
-    cut_off: bool
-    tokens: Counter[str]  # as in `Reply.tokens`, for all its tries
+class Bill:
+    """Is asked before each try and told after it. This one allows everything."""
+
+    def allowance(self) -> int | None:
+        """The most tokens that the reply may have."""
+        return None
+
+    def settle(self, tokens: Tokens | None, limit: int | None) -> None:
+        """Without `tokens`, the server may have charged for a reply of up to `limit` tokens."""
 
 
 class ChatClient(HttpClient):
-    def __init__(self, settings: ServerSettings, section: str, needs: str) -> None:
+    """Requests and replies have the form of chat completions, whichever API carries them."""
+
+    def __init__(self, settings: ServerSettings, section: str, needs: str, api: ApiName = "auto") -> None:
         super().__init__(settings, section, needs, connections=4)
+        self._choice = ApiChoice(self._url, api)
+        self._usual_headers = self._headers
 
     def check(self, request: Mapping[str, Any]) -> None:
         """Raises CallError, and for a wrong address or key at once."""
-        self._complete(request, lambda: False, fails_check)
+        self._complete(request, lambda: False, Bill(), fails_check)
 
-    def complete(self, request: Mapping[str, Any], is_done: Callable[[], bool]) -> Turn:
+    def complete(
+        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: Bill | None = None
+    ) -> Turn:
         """A reply that stays empty stands. Raises CallError.
 
         `is_done` says whether the model may have nothing left to say. A second empty reply then stands.
         """
-        return self._complete(request, is_done, is_final)
+        return self._complete(request, is_done, bill or Bill(), is_final)
 
-    def _complete(self, request: Mapping[str, Any], is_done: Callable[[], bool], hopeless: Hopeless) -> Turn:
-        body, retries = json.dumps(request).encode(), self._settings.retries
-        tokens: Counter[str] = Counter()
+    def _complete(
+        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: Bill, hopeless: Hopeless
+    ) -> Turn:
+        retries = self._settings.retries
         # Among a search's thousands of calls, one series of tries is bound to fail, so there are two.
         tries, empties = Tries(retries, hopeless, series=2), 0
-
-        def attempt() -> tuple[dict[str, Any], bool]:
-            completion = self.post(body, _REPLY_BYTES)
-            tokens.update(token_counts(completion))
-            return _first_choice(completion)
-
         while True:
-            message, cut_off = tries.run(attempt, self.rate_limiter.pause)
-            has_content = message.get("content") or message.get("tool_calls") or cut_off
+            turn = tries.run(lambda: self._try(request, bill), self.rate_limiter.pause)
+            has_content = turn.message.get("content") or turn.message.get("tool_calls") or turn.cut_off
             if has_content or empties == retries or (empties and is_done()):
-                return Turn(message, cut_off, tokens)
+                return turn
             empties += 1
 
+    def _try(self, request: Mapping[str, Any], bill: Bill) -> Turn:
+        """One try. It goes on for as long as refusals teach something, since they cost nothing."""
+        not_found = None
+        while True:
+            api = self._choice.api
+            try:
+                return self._send(request, bill)
+            except CallError as fault:
+                refusal = str(fault) if fault.status_code in (400, 422) else ""
+                if fault.status_code in (404, 405):  # the likeliest API says best what is missing
+                    fault = not_found = not_found or fault
+                is_ours = not request.get("max_tokens")
+                if not (
+                    self._choice.move_on(fault)
+                    or (is_ours and api.lower_limit(refusal))
+                    or api.adapt(refusal)
+                ):
+                    raise fault from None
 
-def _first_choice(completion: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-    """Its message without the fields that are null, and whether it was cut off."""
-    match completion:
-        case {"choices": [{"message": dict(message)} as choice, *_]} if _is_shallow(message, _DEEPEST):
-            ending = choice.get("finish_reason")
-            if ending in ("error", "abort"):
-                raise CallError(f"its reply ended with {ending!r}")
-            if isinstance(message.get("tool_calls") or [], list):
-                return {
-                    name: value for name, value in message.items() if value is not None
-                }, ending == "length"
-    raise GarbledError
+    def _send(self, request: Mapping[str, Any], bill: Bill) -> Turn:
+        api, fields = self._choice.api, dict(request)
+        limit = api.limit(fields.pop("max_tokens", None), bill.allowance())
+        self._url, self._headers = self._choice.url, api.headers(self._usual_headers)
+        tokens: Tokens | None = None
+        try:
+            reply = self.post(json.dumps(api.write(fields, limit)).encode(), _REPLY_BYTES)
+            counted = api.tokens(reply.get("usage"))
+            tokens = None if counted == _NOTHING else counted
+        except CallError as fault:
+            if fault.unreachable or fault.no_access or (fault.status_code and not fault.timed_out):
+                tokens = _NOTHING
+            raise
+        finally:
+            bill.settle(tokens, limit)
+        if not _is_shallow(reply, _DEEPEST):
+            raise GarbledError
+        turn = api.read(reply)
+        self._choice.answered(reply)
+        return turn
 
 
 def _is_shallow(value: object, levels: int) -> bool:

@@ -20,6 +20,9 @@ class Workspace(Protocol):
     def check(self) -> tuple[bool, str]:
         """Whether what is written so far is ready, and a report on it."""
 
+    def is_flawless(self) -> bool:
+        """Whether it is ready, and the report has no warning."""
+
     def frames(self, question_id: str, seconds: Sequence[float]) -> str:
         """Write JPEGs into the folder and name them, a line each, or say why there are none."""
 

@@ -20,7 +20,7 @@ from stages.proposers.constraints import Constraints
 from stages.proposers.workspace.archive import Archive, folder_of
 from stages.proposers.workspace.files import clipped
 from stages.proposers.workspace.folder import FRAMES_AT_ONCE, FRAMES_IN_ALL, MAX_NOTES_CHARS
-from stages.proposers.workspace.interface import interface
+from stages.proposers.workspace.interface import interface, outline
 from stages.protocols import Brief, Edit, Nomination
 
 SHIPPED = Path(__file__).parent / "templates"
@@ -57,6 +57,7 @@ class Briefs:
         self._environment.filters |= {"quoted": _quoted, "folder": folder_of, "counted": _counted}
         self._environment.globals |= {
             "interface": interface(),
+            "outline": outline(),
             "standard_prompt": standard_prompt,
             "counters": {name: family.counts for name, family in DECLARED_FAMILIES.items()},
             "guard": guard,

@@ -33,6 +33,10 @@ class DryRun:
     def mean(self) -> Usage:
         return Usage.mean(self.usages)
 
+    @property
+    def has_warning(self) -> bool:
+        return bool(self.spent or self.frames_over)
+
     def __str__(self) -> str:
         moods = ("unsure model: ", "sure model: ") if len(self.usages) > 1 else ("",)
         counters = "; ".join(

@@ -29,10 +29,14 @@ class FolderWorkspace(Generic[T]):
     def check(self) -> tuple[bool, str]:
         work = self.read_back(Files(self.folder))
         lines = [*work.remarks, *work.reasons]
-        if len(self.notes() or "") > MAX_NOTES_CHARS:
+        if self._has_long_notes():
             lines.append(f"{NOTES}: only its last {MAX_NOTES_CHARS:,} characters will be kept; shorten it")
         is_ready = not work.reasons
         return is_ready, "\n".join([*lines, "Ready." if is_ready else "Not ready: mend the above."])
+
+    def is_flawless(self) -> bool:
+        work = self.read_back(Files(self.folder))
+        return not (work.reasons or work.has_warning or self._has_long_notes())
 
     def frames(self, question_id: str, seconds: Sequence[float]) -> str:
         viewer = self.constraints.viewer
@@ -61,3 +65,6 @@ class FolderWorkspace(Generic[T]):
             return Files(self.folder).text(NOTES)
         except WorkError:
             return None
+
+    def _has_long_notes(self) -> bool:
+        return len(self.notes() or "") > MAX_NOTES_CHARS

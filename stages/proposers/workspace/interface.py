@@ -38,6 +38,23 @@ def interface() -> str:
     return "\n".join([*aliases, "", stubs])
 
 
+@cache
+def outline() -> str:
+    """The names in `ctx`, with the parameters of its methods: enough to see what a harness can do."""
+    owners = {owner.__name__: name for name, owner in NAMESPACES.items()}
+    return "\n".join(
+        f"- `{owners[node.name]}`: {', '.join(filter(None, map(_in_short, node.body)))}"
+        for node in parse_source(interface()).body
+        if isinstance(node, ast.ClassDef) and node.name in owners
+    )
+
+
+def _in_short(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.FunctionDef):
+        return f"{node.name}({', '.join(one.arg for one in node.args.args[1:])})"
+    return ast.unparse(node.target) if isinstance(node, ast.AnnAssign) else None
+
+
 def _stub(owner: type) -> Iterator[str]:
     lines = inspect.getsource(owner).splitlines()
     definition = parse_source("\n".join(lines)).body[0]

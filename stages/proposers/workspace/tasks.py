@@ -29,8 +29,10 @@ class ReviewedWork(Generic[T]):
     accepted: list[T] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # on what was accepted
     reasons: list[str] = field(default_factory=list)  # why the rest was not
+    has_warning: bool = False  # among the remarks
 
-    def accept(self, item: T, remark: str) -> None:
+    def accept(self, item: T, remark: str, is_warning: bool = False) -> None:
+        self.has_warning |= is_warning
         self.accepted.append(item)
         self.remarks.append(remark)
 
@@ -51,7 +53,7 @@ def read_proposals(files: Files, brief: Brief, reviewer: Reviewer) -> ReviewedWo
             form = parsed(CandidateForm, read_json(files, path), path)
             proposal = Proposal(form.name, source, form.parent, form.hypothesis, form.mechanisms)
             proposal, dry_run = reviewer.review(proposal, brief, slot, [*archived, *work.accepted])
-            work.accept(proposal, f"slot {number}: passes. Dry run: {dry_run}")
+            work.accept(proposal, f"slot {number}: passes. Dry run: {dry_run}", dry_run.has_warning)
     return work
 
 
@@ -78,7 +80,7 @@ def read_edit(files: Files, brief: Brief, avoid: Sequence[Edit], reviewer: Revie
                     "defines; leave its lines and names alone"
                 )
         edit = Edit(proposal, list(dict.fromkeys(form.drawn_from)), form.expected_pp)
-        work.accept(edit, f"the edit: passes. Dry run: {dry_run}")
+        work.accept(edit, f"the edit: passes. Dry run: {dry_run}", dry_run.has_warning)
     return work
 
 

@@ -4,9 +4,9 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import PositiveInt, ValidationError, create_model
+from pydantic import Field, ValidationError, create_model
 
 from harness.video.picture import Picture
 from stages.proposers.workspace.agent import Workspace
@@ -15,6 +15,7 @@ from stages.proposers.workspace.folder import NOTES
 from stages.proposers.workspace.forms import explained
 
 F = TypeVar("F", bound=Callable[..., str])
+_Count = Annotated[int, Field(ge=1)]  # Gemini refuses a schema with exclusiveMinimum
 
 _EXCERPT_CHARS = 300
 _MAX_PICTURE_BYTES = 2**24
@@ -38,12 +39,19 @@ def schemas(*, frames: bool) -> list[dict[str, Any]]:
             "function": {
                 "name": name,
                 "description": inspect.getdoc(method),
-                "parameters": arguments.model_json_schema(),
+                "parameters": _untitled(arguments.model_json_schema()),
             },
         }
         for name, (method, arguments) in _TOOLS.items()
         if frames or name != "frames"
     ]
+
+
+def _untitled(schema: dict[str, Any]) -> dict[str, Any]:
+    """Titles only repeat the names."""
+    return {
+        key: _untitled(one) if isinstance(one, dict) else one for key, one in schema.items() if key != "title"
+    }
 
 
 class Toolbox:
@@ -52,19 +60,25 @@ class Toolbox:
         self._files = Files(workspace.folder)
         self._limit = 0
         self.pictures: list[Picture] = []  # asked for, and not yet shown
+        self.has_finished = False  # by the latest call
+        self._may_finish = True
+
+    def start_turn(self, *, may_finish: bool) -> None:
+        self._may_finish = may_finish
 
     def call(self, name: str, arguments: str, limit: int) -> str:
         """The result, or what was wrong with the call, in at most `limit` characters."""
-        self._limit = limit
+        self._limit, self.has_finished = limit, False
         try:
             if name not in _TOOLS:
                 raise WorkError(f"there is no tool {name!r}; use those that you were given")
             method, model = _TOOLS[name]
-            result = method(self, **vars(model.model_validate_json(arguments or "{}")))
+            return clipped(method(self, **vars(model.model_validate_json(arguments or "{}"))), limit)
         except ValidationError as error:
             result = f"Error: the arguments must be a JSON object that fits the tool: {explained(error)}."
         except WorkError as error:
             result = f"Error: {error}."
+        self._may_finish = False  # the model must see what failed
         return clipped(result, limit)
 
     @tool
@@ -73,7 +87,7 @@ class Toolbox:
         return self._page(self._files.entries(path), "leaderboard.tsv names every candidate")
 
     @tool
-    def read(self, path: str, line: PositiveInt = 1, lines: PositiveInt = 1000) -> str:
+    def read(self, path: str, line: _Count = 1, lines: _Count = 1000) -> str:
         """Read `lines` lines of a text file, from line number `line` on."""
         wanted = islice(self._lines(path), min(line - 1, 10**9), min(line - 1 + lines, 10**9))
         return self._page(wanted, "read on from line {next}", line)
@@ -118,8 +132,9 @@ class Toolbox:
         return self.write(path, content.replace(old, new))
 
     @tool
-    def check(self) -> str:
-        """Check what is in out/ against the brief, the guard and a dry run. It scores nothing."""
+    def check(self, finish: bool = False) -> str:
+        """Check out/ against the brief, the guard and a dry run. With `finish`, stop if all is well."""
+        self.has_finished = finish and self._may_finish and self._workspace.is_flawless()
         return self._workspace.check()[1]
 
     @tool

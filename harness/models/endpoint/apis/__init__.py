@@ -1,0 +1,1 @@
+"""The APIs in which servers take a conversation with tools."""
