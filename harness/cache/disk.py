@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import sqlite3
+import stat
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 # What SQLite says of a file whose content is wrong, as opposed to a disk that is full or locked.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
+_KEYS_PER_QUERY = 500
 _VALUE_FILE = re.compile(r"[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{28}\.val")
 
 
@@ -36,8 +39,11 @@ class _Bytes(diskcache.Disk):  # type: ignore[misc]
     def fetch(self, mode: int, filename: object, value: object, read: bool) -> object:
         if mode == diskcache.core.MODE_RAW:
             return value
-        is_sound = mode == diskcache.core.MODE_BINARY and self._is_inside(filename)
-        return super().fetch(mode, filename, value, read) if is_sound else None
+        if mode == diskcache.core.MODE_BINARY and self._is_inside(filename):
+            # Another process may have evicted it since.
+            with suppress(OSError), open(f"{self._directory}/{filename}", "rb", buffering=0) as file:  # noqa: PTH123
+                return file.readall()
+        return None
 
     def remove(self, file_path: object) -> None:
         if self._is_inside(file_path):
@@ -46,9 +52,13 @@ class _Bytes(diskcache.Disk):  # type: ignore[misc]
     def _is_inside(self, name: object) -> bool:
         if not (isinstance(name, str) and _VALUE_FILE.fullmatch(name)):
             return False
-        path = f"{self._directory}/{name}"
-        parts = (name[:2], name[:5], name)
-        return os.path.isfile(path) and not any(os.path.islink(f"{self._directory}/{one}") for one in parts)  # noqa: PTH113, PTH114
+        parts = {name[:2]: stat.S_ISDIR, name[:5]: stat.S_ISDIR, name: stat.S_ISREG}  # so none is a link
+        try:
+            return all(
+                is_kind(os.lstat(f"{self._directory}/{one}").st_mode) for one, is_kind in parts.items()
+            )
+        except OSError:
+            return False
 
 
 class BytesCache(diskcache.Cache):  # type: ignore[misc]
@@ -62,6 +72,15 @@ class BytesCache(diskcache.Cache):  # type: ignore[misc]
         if key in self._ours:
             return super().reset(key, self._ours[key], update)
         return super().reset(key, value, update) if key in diskcache.core.METADATA else None
+
+    def get_many(self, keys: Sequence[str]) -> list[tuple[object, object, object]]:
+        """The key, value and tag of each row that is there. Every query lets other threads cut in."""
+        select = "SELECT key, tag, mode, filename, value FROM Cache WHERE raw = 1 AND key IN ({})"
+        rows = []
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            rows += self._sql(select.format(",".join("?" * len(some))), some).fetchall()
+        return [(key, self._disk.fetch(*place, False), tag) for key, tag, *place in rows]
 
 
 class Disk:
@@ -84,7 +103,15 @@ class Disk:
 
     def read(self, key: str) -> bytes | None:
         """None if it is absent or damaged."""
-        return _verified(key, *self._use(lambda cache: cache.get(key, tag=True, retry=True)))
+        return self.read_many([key]).get(key)
+
+    def read_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Without those that are absent or damaged."""
+        return {
+            key: value
+            for key, value, checksum in self._use(lambda cache: cache.get_many(keys))
+            if isinstance(key, str) and isinstance(value, bytes) and checksum == _checksum(key, value)
+        }
 
     def add(self, key: str, value: bytes) -> bytes:
         """Store the value and return it; if another process was first, return that one's."""
@@ -149,10 +176,6 @@ class Disk:
     def _current_inode(self) -> int | None:
         database = self._folder / diskcache.core.DBNAME
         return database.stat().st_ino if database.exists() else None
-
-
-def _verified(key: str, value: object, checksum: object) -> bytes | None:
-    return value if isinstance(value, bytes) and checksum == _checksum(key, value) else None
 
 
 def _checksum(key: str, value: bytes) -> int:

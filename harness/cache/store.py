@@ -65,6 +65,8 @@ class DiskStore(Store):
                     self._in_flight[name] = Future()
                     claimed[name] = item
                 futures[name] = self._in_flight[name]
+        if not futures:
+            return [found[name] for name in keys]
         try:
             for name, value in self._fill(claimed, compute):
                 futures[name].set_result(value)
@@ -84,13 +86,9 @@ class DiskStore(Store):
     def _fill(
         self, claimed: dict[str, T], compute: Callable[[list[T]], Iterable[bytes]]
     ) -> Iterator[tuple[str, bytes]]:
-        missing = {}
-        for name, item in claimed.items():
-            if (value := self._disk.read(name)) is None:
-                missing[name] = item
-            else:
-                yield name, value
-        if missing:
+        stored = self._disk.read_many(list(claimed)) if claimed else {}
+        yield from ((name, stored[name]) for name in claimed if name in stored)
+        if missing := {name: item for name, item in claimed.items() if name not in stored}:
             for name, value in zip(missing, compute(list(missing.values())), strict=True):
                 yield name, self._disk.add(name, value)
 

@@ -45,13 +45,16 @@ def serve(control_fd: int, cpu_s: int, memory_mb: int) -> None:
     confined, confine_fork = confine()
     sys.stderr = sys.stdout  # which is discarded; the host reads errors only until it has this message
     Channel.of(control).send(confined)
+    random.seed(0)  # every fork starts from this state
+    # These fill the heap's gaps, so that a fork's new objects lie together and fewer pages are copied.
+    _filling = [bytes(size) for size in range(2, 480, 16) for _ in range(40_000 // (size + 33))]
     gc.freeze()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if fork() == 0:
             try:
                 os.close(control_fd)
-                # Every page that a fork touches is copied, and a socket object would touch many.
-                channel = Channel(os.fdopen(descriptors[0], "rb"), partial(os.write, descriptors[0]))
+                # Every page that a fork touches is copied, and a socket or file object would touch many.
+                channel = Channel(partial(os.read, descriptors[0]), partial(os.write, descriptors[0]))
                 _run_fork(channel, confine_fork, cpu_s, memory_mb)
             finally:
                 os._exit(0)
@@ -71,7 +74,6 @@ def _run_fork(channel: Channel, confine_fork: Callable[[], None], cpu_s: int, me
     with suppress(ValueError):  # macOS has no limit on address space
         resource.setrlimit(resource.RLIMIT_AS, (memory_mb * 2**20,) * 2)
     confine_fork()
-    random.seed(0)
     channel.send(os.getpid())
     job = channel.receive()
 

@@ -6,11 +6,12 @@ import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ class Sandbox:
 
     def __init__(self, cpu_s: int, memory_mb: int) -> None:
         self._cpu_s = cpu_s
+        self._silence = struct.pack("ll", cpu_s * _SILENCE_PER_CPU_S, 0)
         self._lock = threading.Lock()
         self._codes: LRUCache[str, str | None] = LRUCache(64)  # compiled by a fork; never loaded here
         self._control, theirs = socket.socketpair()
@@ -97,8 +99,11 @@ class Sandbox:
     def run(self, source: str, context: Mapping[str, object], serve: Serve) -> str:
         """Return what the harness answers, passing its `ctx` calls to `serve`. Raises HarnessError."""
         ours, theirs = socket.socketpair()
-        ours.settimeout(self._cpu_s * _SILENCE_PER_CPU_S)
-        with ours, closing(Channel.of(ours)) as channel:
+        with ours:
+            # The kernel's own timeouts. Python's would add a system call to each read and write.
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                ours.setsockopt(socket.SOL_SOCKET, option, self._silence)
+            channel = Channel.of(ours)
             try:
                 with theirs, self._lock:
                     socket.send_fds(self._control, [b"?"], [theirs.fileno()])
@@ -145,7 +150,7 @@ class Sandbox:
         try:
             channel.send(message)
             return channel.receive()
-        except TimeoutError:
+        except (BlockingIOError, TimeoutError):
             raise _killed(pid, "it hung") from None
         except (EOFError, OSError):
             raise ForkLostError(f"it exited, or used over {self._cpu_s} s of CPU time") from None

@@ -3,11 +3,12 @@
 import json
 import socket
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
 from harness.primitives.records import View
 
 MAX_MESSAGE_BYTES = 2**20
+_READ_BYTES = 2**15
 ALLOWED_MODULES = (
     "__future__",
     "bisect",
@@ -34,26 +35,28 @@ ALLOWED_MODULES = (
 class Channel:
     """One end of a connection. It carries plain data only, so that neither end runs the other's code."""
 
-    def __init__(self, lines: IO[bytes], write: Callable[[bytes], object]) -> None:
-        self._lines = lines
+    def __init__(self, read: Callable[[int], bytes], write: Callable[[bytes], object]) -> None:
+        self._read = read
         self._write = write
+        self._unread = b""
 
     @classmethod
     def of(cls, connection: socket.socket) -> "Channel":
-        return cls(connection.makefile("rb"), connection.sendall)
+        return cls(connection.recv, connection.sendall)
 
     def send(self, message: object) -> None:
         self._write(encode(message) + b"\n")
 
     def receive(self) -> Any:
         """The next message. Raises EOFError if the other end is gone, ValueError if it is no message."""
-        line = self._lines.readline(MAX_MESSAGE_BYTES)
-        if not line:
-            raise EOFError
-        return json.loads(line)
-
-    def close(self) -> None:
-        self._lines.close()
+        while self._unread.find(b"\n", 0, MAX_MESSAGE_BYTES) < 0:
+            if len(self._unread) >= MAX_MESSAGE_BYTES:
+                raise ValueError("The message is too long.")
+            if not (piece := self._read(_READ_BYTES)):
+                raise EOFError
+            self._unread += piece
+        line, _, self._unread = self._unread.partition(b"\n")
+        return json.loads(line.decode())
 
 
 def encode(message: object) -> bytes:

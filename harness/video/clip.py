@@ -53,7 +53,7 @@ class Clip:
         self.duration_s = self._since_start(end_s)
 
     def clamp(self, frame: int) -> int:
-        return min(max(frame, 0), self.n_frames - 1)
+        return frame if 0 <= frame < self.n_frames else min(max(frame, 0), self.n_frames - 1)
 
     def time_of(self, frame: int) -> float:
         frame = self.clamp(frame)

@@ -142,3 +142,9 @@ def test_other_weights_of_the_same_size_and_time_are_another_model_and_moved_one
         return local_identity(folder)
 
     assert identity(tmp_path / "a", 0) == identity(tmp_path / "b", 0) != identity(tmp_path / "b", 1)
+
+
+def test_more_keys_than_one_query_takes_are_all_found(tmp_path):
+    keys = [str(number) for number in range(501)]
+    DiskStore(tmp_path, 1).map(keys, str, values)
+    assert DiskStore(tmp_path, 1).map(keys, str, lambda new: [b"lost"] * len(new)) == values(keys)

@@ -19,6 +19,7 @@ from toolkit.tracking.journals import DATABASE, JOURNALS, LOCK
 T = TypeVar("T")
 
 _LOCK_WAIT_S = 2  # `runs` holds the lock for a moment
+_KEY_SLOTS = 2**22
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;  -- so that the log needs no shared memory, which network drives lack
 PRAGMA journal_mode = WAL;
@@ -48,6 +49,7 @@ class Journal:
         self._resources = ExitStack()
         self._running_notes: dict[str, Callable[[], object]] = {}
         self._unsettled: dict[str, bytes] = {}
+        self._maybe_kept = bytearray(_KEY_SLOTS)  # by a key's hash, so that most absent keys need no query
         self._is_durable: bool | None = None
         self._walked = self._n_steps = 0
 
@@ -62,6 +64,8 @@ class Journal:
             stack.callback(self._database.close)
             self._database.executescript(_SCHEMA)
             (self._n_steps,) = self._database.execute("SELECT count(*) FROM steps").fetchone()
+            for (key,) in self._database.execute("SELECT key FROM kept"):
+                self._maybe_kept[hash(key) % _KEY_SLOTS] = True
             self._resources = stack.pop_all()
         return self
 
@@ -84,6 +88,7 @@ class Journal:
         """
         with self._lock, self._faults():
             self._database.backup(other._database)
+            other._maybe_kept[:] = self._maybe_kept
         with other._writing(durably=True) as database:
             database.execute("REPLACE INTO inherited SELECT * FROM steps")
             database.execute("DELETE FROM steps")
@@ -108,6 +113,7 @@ class Journal:
         """Returns the key's first value. One that is not `settled` is kept only if a step follows it."""
         if (first := self.kept(key)) is not None:
             return first
+        self._maybe_kept[hash(key) % _KEY_SLOTS] = True
         with self._writing() as database:
             if not settled:
                 return self._unsettled.setdefault(key, value)
@@ -115,6 +121,8 @@ class Journal:
         return value if is_first else self.keep(key, value)
 
     def kept(self, key: str) -> bytes | None:
+        if not self._maybe_kept[hash(key) % _KEY_SLOTS]:
+            return None
         row = self._row("SELECT value FROM kept WHERE key = ?", key)
         return row[0] if row else self._unsettled.get(key)
 
@@ -165,6 +173,9 @@ class Journal:
                 pass  # which notes them a last time
         with self._lock:
             self._resources.close()
+            self._maybe_kept[:] = (
+                b"\1" * _KEY_SLOTS
+            )  # so that every read fails too, before a call is paid for
 
     def discard(self) -> None:
         self.close()
