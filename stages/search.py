@@ -32,7 +32,11 @@ def run_search(search: Search, seeds: Sequence[Proposal], storage: BaseStorage, 
     rows = [{"candidate": c.name, "score": c.score, "mean_frames": c.usage.frames} for c in front]
     search.ledger.report("merge" if search.settings.method == "srsi" else "brsi", {"front": rows})
     best_seed = search.objective.ranked(search.seeds)[0]
-    return Finalists(_champion(search, front[0], best_seed), best_seed, front)
+    champion = _champion(search, front[0], best_seed)
+    if search.funds:
+        cheaper = [one for one in front if one.frames < champion.frames and one.score > best_seed.score]
+        champion = search.funds.choose([champion, *cheaper], best_seed)
+    return Finalists(champion, best_seed, front)
 
 
 def _evolve(search: Search, storage: BaseStorage, search_id: str) -> list[Candidate]:

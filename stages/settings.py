@@ -33,6 +33,7 @@ class SearchSettings(Settings):
     total_frames: PositiveInt | None = None
     proposer_tokens: PositiveInt | None = None
     hours: PositiveFloat | None = None
+    dollars: PositiveFloat | None = None
     max_frames: PositiveInt | None = 256
     seeds: tuple[str, ...] | None = Field(default=None, min_length=1)
     families: Families = Field(default=FAMILIES, min_length=1)

@@ -7,11 +7,13 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from typing import Any, Protocol
 
 from harness.cache import Store, content_key
 from harness.errors import InfrastructureError
+from harness.models.metering import CallMeter
 from harness.video.picture import Picture
 
 TOP_TOKENS = 20  # the most alternatives that OpenAI-compatible servers list for a token
@@ -101,8 +103,10 @@ class CachedExecutor:
     """An executor that pays for each distinct request once."""
 
     def __init__(self, executor: Executor, store: Store) -> None:
+        """If the store has a `meter`, every paid call goes through that."""
         self.executor = executor
         self.store = store
+        self._meter: CallMeter | None = getattr(store, "meter", None)
         self._lock = threading.Lock()
         self._tally: Counter[str] = Counter()
         self.waiting = 0  # the threads that are in a call
@@ -127,9 +131,15 @@ class CachedExecutor:
         return getattr(self.executor, "served_model", None)
 
     @property
+    def reply_room(self) -> int:
+        """The tokens that a reply may take beyond a request's `max_tokens`, to think. Known after `check`."""
+        return getattr(self.executor, "reply_room", 0)
+
+    @property
     def ask_replica(self) -> Callable[[str, Sequence[Request]], list[Reply | None]] | None:
         """Asks the server at one URL, past all caches. None unless the executor has such servers."""
-        return getattr(self.executor, "ask_replica", None)
+        ask = getattr(self.executor, "ask_replica", None)
+        return ask and (lambda url, requests: list(self._metered(partial(ask, url), requests)))
 
     def check(self) -> None:
         self.executor.check()
@@ -149,11 +159,9 @@ class CachedExecutor:
             with self._lock:
                 self.waiting -= 1
 
-    def _key(self, request: Request) -> str:
-        return content_key(_REPLY_FORMAT, self.identity, request.prefix, request.prompt, request.max_tokens)
-
-    def _ask(self, requests: list[Request]) -> Iterator[bytes]:
-        for request, reply in zip_longest(requests, self.executor.complete(requests)):
+    def ask_anew(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        """Pay for the replies, past all caches."""
+        for request, reply in zip_longest(requests, self._metered(self.executor.complete, requests)):
             if request is None or not _is_sound(reply):
                 raise InfrastructureError(
                     f"The executor must give one Reply for each request, with text and with probabilities "
@@ -161,6 +169,18 @@ class CachedExecutor:
                 )
             with self._lock:
                 self._tally.update(paid_calls=1, **reply.tokens)
+            yield reply
+
+    def _metered(
+        self, send: Callable[[Sequence[Request]], Iterable[Any]], requests: Sequence[Request]
+    ) -> Iterable[Any]:
+        return self._meter.complete(send, requests, self.reply_room) if self._meter else send(requests)
+
+    def _key(self, request: Request) -> str:
+        return content_key(_REPLY_FORMAT, self.identity, request.prefix, request.prompt, request.max_tokens)
+
+    def _ask(self, requests: list[Request]) -> Iterator[bytes]:
+        for reply in self.ask_anew(requests):
             # What a prefix cache supplied depends on the other calls of the moment, so it is not kept.
             tokens = {name: int(reply.tokens[name]) for name in _KEPT_TOKENS if name in reply.tokens}
             optional = {"tokens": tokens, "cut_off": reply.cut_off, "later_letters": reply.later_letters}

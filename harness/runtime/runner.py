@@ -9,6 +9,7 @@ from typing import Self
 
 from harness.answers.prompts import kind_of
 from harness.answers.spans import Span
+from harness.bill import CapReachedError, UnpaidError
 from harness.cache import Caches, Store
 from harness.errors import RequestRefusedError
 from harness.runtime.answers import read_answer
@@ -101,6 +102,8 @@ class Runtime:
             answer = self._sandbox.run(source, session.context, session.serve)
         except RequestRefusedError as error:
             raise RefusalError(error.kind, str(error)) from None
+        except CapReachedError as error:
+            raise UnpaidError(str(error)) from None
         prediction = read_answer(answer, task.options, clip.duration_s, kind)
         if isinstance(prediction, tuple) and task.start_s:  # gold spans count in the whole video
             prediction = (round(prediction[0] + task.start_s, 6), round(prediction[1] + task.start_s, 6))

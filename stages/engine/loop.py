@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from analysis.stats.verdicts import verdict
+from harness.bill import CapReachedError
 from harness.errors import NoProposalError
 from harness.guard import violations
 from harness.usage import FAMILIES
 from stages.engine.batch import RunningCandidate, run_batch
 from stages.engine.budget import SearchBudget
+from stages.engine.funds import Funds
 from stages.engine.objective import Objective
 from stages.engine.order import QuestionOrder
 from stages.engine.policy import Policy
@@ -44,12 +46,15 @@ class Search:
     objective: Objective = field(default_factory=Objective)
     tokens: Callable[[], float] = lambda: 0  # all that the proposer has read and written so far
     seconds: Callable[[], float] = time.monotonic  # the clock of `search.hours`
+    funds: Funds | None = None  # under `search.dollars`
 
     def __post_init__(self) -> None:
         self.seeds: list[Candidate] = []
         self.evolved: list[Candidate] = []
         self.order = QuestionOrder(self.evaluator.question_ids, self.evaluator.videos, self.settings.seed)
-        self.budget = SearchBudget(self.settings, self.evaluator, self.objective, self.tokens, self.seconds)
+        self.budget = SearchBudget(
+            self.settings, self.evaluator, self.objective, self.tokens, self.seconds, self.funds
+        )
         self._spent_cap: str | None = None
 
     @property
@@ -69,9 +74,14 @@ class Search:
             self._spent_cap = self.budget.limit
         return room
 
+    def run_out(self) -> None:
+        """Note that a cap ends the search, whatever room it seems to leave."""
+        self._spent_cap = self.budget.tightest()
+
     def require_a_candidate(self) -> None:
         """Stop a search in which no proposal has succeeded so far."""
-        if all(candidate.failed for candidate in self.evolved):
+        is_unpaid = self.funds is not None and self.funds.left <= 0 and not self.evolved
+        if all(candidate.failed for candidate in self.evolved) and not is_unpaid:
             reasons = "; ".join(dict.fromkeys(str(c.evaluation.failure) for c in self.evolved))
             raise NoProposalError(f"No proposal could be scored: {reasons or 'the proposer made none'}.")
 
@@ -85,11 +95,16 @@ class Search:
             self.seeds.append(Candidate(running.proposal, running.evaluation(), "seed"))
             self.ledger.record(self.seeds[-1])
         self.objective = self.objective.priced(self.settings.price_pp, self.seeds)
+        self._keep_for_the_end()
 
     def run_round(self, brief: Brief, policy: Policy) -> list[Candidate]:
         return self.try_out([self.propose(brief, policy)])
 
     def propose(self, brief: Brief, policy: Policy) -> Round:
+        if self.funds and not self.evolved:  # the warm-up's first round does not ask for room
+            brief = replace(
+                brief, slots=brief.slots[: int(max(1, min(len(brief.slots), self.budget.room())))]
+            )
         if policy.priced:
             brief = replace(brief, price_pp=self.objective.price_pp)
         proposals = self.proposer.propose(brief)[: len(brief.slots)]
@@ -103,12 +118,18 @@ class Search:
         return candidates
 
     def evaluate(self, rounds: Sequence[Round]) -> list[Candidate]:
-        """Check the rounds' proposals, and score those that pass in one batch. `record` must follow."""
+        """Check the rounds' proposals, and score those that pass in one batch. `record` must follow.
+
+        A batch in which `search.dollars` runs out gives no candidates, and leaves no room for more.
+        """
         batch: dict[RunningCandidate, Round] = {}
         for one in rounds:
             batch |= dict.fromkeys(self._start(one, len(self.evolved) + len(batch) + 1), one)
         self._announce([running.proposal.name for running in batch], [one.brief for one in rounds])
-        run_batch(list(batch), self.budget.evaluate, self.order, self.objective, self.settings.families)
+        try:
+            run_batch(list(batch), self.budget.evaluate, self.order, self.objective, self.settings.families)
+        except CapReachedError:
+            return []
         return [self._judge(running, one) for running, one in batch.items()]
 
     def record(self, candidates: Iterable[Candidate]) -> None:
@@ -116,6 +137,11 @@ class Search:
             self.evolved.append(candidate)
             self.ledger.record(candidate)
         self.budget.mark(len(self.evolved))
+        self._keep_for_the_end()
+
+    def _keep_for_the_end(self) -> None:
+        if self.funds:
+            self.funds.keep_for(self.objective.ranked(self.seeds), self.objective.front(self.evolved))
 
     def _start(self, one: Round, first_number: int) -> Iterator[RunningCandidate]:
         """Give each proposal its number and the rule that stops it. A rejected one fails at once."""

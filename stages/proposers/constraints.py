@@ -26,7 +26,8 @@ class ProposerLog(Protocol):
     def allowance(self, input_tokens: int) -> int | None:
         """The most tokens that the next call may write if it reads at most these; None for no cap.
 
-        With 0 the call must not be made. Else its price is set aside until `spend` says what it took.
+        Its price is set aside until `spend` says what it took. If the cap does not pay for the call,
+        this raises CapReachedError, which the proposer lets through.
         """
 
     def spend(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:

@@ -40,7 +40,7 @@ def compose(search: Search, backbone: Candidate, finishers: Sequence[Finisher]) 
             proposals[cell] = _declare(cell, source, edits, axes, backbone, search.objective)
     brief = Brief("compose", [backbone], [backbone.name], backbone)
     candidates = search.try_out([Round(brief, list(proposals.values()), LATTICE)])
-    cells = {"": backbone, **dict(zip(proposals, candidates, strict=True))}
+    cells = {"": backbone, **dict(zip(proposals, candidates, strict=False))}
     search.ledger.report("compose", {**_lattice_report(cells, axes, search.objective), "unbuilt": unbuilt})
     return candidates
 

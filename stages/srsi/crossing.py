@@ -79,8 +79,9 @@ class _Crossing:
         if proposals:
             brief = Brief("merge", [self._backbone], [self._backbone.name], self._backbone)
             candidates = self._search.try_out([Round(brief, list(proposals.values()), CROSSES)])
-            self.scored |= {key: c for key, c in zip(proposals, candidates, strict=True) if c.fully_scored}
-            self._failed += [key for key, c in zip(proposals, candidates, strict=True) if c.failed]
+            tried = dict(zip(proposals, candidates, strict=False))  # none, if the dollars ran out
+            self.scored |= {key: c for key, c in tried.items() if c.fully_scored}
+            self._failed += [key for key, c in tried.items() if c.failed]
 
     def blame_failures(self) -> None:
         """Edits can merge as text and still crash. Keep apart the likeliest pair of each failed cross."""

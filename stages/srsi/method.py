@@ -23,6 +23,8 @@ def run_srsi(search: Search, storage: BaseStorage, search_id: str) -> list[Candi
     with search.ledger.section("warm"):
         warm = warm_up(search)
     if not warm.pool:  # a cap ran out first
+        if search.funds:
+            search.run_out()
         return []
     lineage = [warm.pool[0], *_cells(search, warm, storage, search_id)]
     with search.ledger.section("merge"):

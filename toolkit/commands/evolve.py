@@ -11,11 +11,11 @@ from toolkit.progress import Progress
 from toolkit.resume.earlier import EarlierSearch, latest_continuation, open_earlier
 from toolkit.resume.journal import PlanChangedError
 from toolkit.search.audit import audit
-from toolkit.search.ending import score_held_out, summarise, trace, write_report
+from toolkit.search.ending import log_notes, score_held_out, summarise, trace, write_report
 from toolkit.search.finished import finished_result
 from toolkit.search.opening import Caller, advising, open_search
 from toolkit.search.result import EvolveResult
-from toolkit.search.staging import run_stages
+from toolkit.search.staging import open_funds, run_stages
 from toolkit.tracking.store import Tracker
 
 
@@ -51,12 +51,14 @@ def evolve(
 
 def _search(config: Config, caller: Caller, earlier: EarlierSearch | None = None) -> EvolveResult:
     with open_search(config, caller, earlier) as run:
+        open_funds(run)
         run.drop_refused("validation")
         search, finalists = run_stages(run, caller.proposer)
         run.drop_refused("held-out")
         result = score_held_out(run, search, finalists)
         summarise(run, result)  # at once, so that a stop in the audit hides nothing
         audit(run, search, finalists)
+        log_notes(run, search, finalists)
         return summarise(run, result, [*write_report(run), *trace(run, finalists.champion)])
 
 

@@ -4,14 +4,16 @@ import json
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from harness.bill import CapReachedError, UnpaidError
 from harness.cache import Store, content_key
 from harness.models.executor import Request
+from harness.models.metering import CallMeter
 from harness.runtime import Outcome
 from harness.sandbox.host import HarnessError
 from harness.usage import Usage
@@ -25,8 +27,9 @@ _OUTCOME = TypeAdapter(Outcome)
 
 
 class JournalWork(PaidWork):
-    def __init__(self, journal: Journal, revision: str) -> None:
+    def __init__(self, journal: Journal, revision: str, meter: CallMeter | None = None) -> None:
         self.revision = revision
+        self._meter = meter
         self._journal = journal
 
     @property
@@ -34,7 +37,7 @@ class JournalWork(PaidWork):
         return self._journal.replaying or self._journal.inheriting
 
     def replies(self, cache: Store) -> Store:
-        return _KeptReplies(cache, self._journal)
+        return _KeptReplies(cache, self._journal, self._meter)
 
     def answers(self, runner: Runner, questions: Sequence[Question]) -> Runner:
         return _KeptAnswers(runner, self._journal, {one.path: one.video for one in questions})
@@ -66,18 +69,25 @@ class _KeptAnswers:
         self._runner.close()
 
     def _answer_rest(self, jobs: Iterator[Job]) -> Iterator[Done]:
+        """Raises CapReachedError only when no question is in flight, so that none spends what is kept."""
         found: deque[Done] = deque()
+        unpaid: list[Job] = []
 
         def is_new(job: Job) -> bool:
             if (kept := self._kept(job)) is not None:
                 found.append((job, kept))
             return kept is None
 
-        for job, result in self._runner.answer_all(filter(is_new, jobs)):
+        for job, result in self._runner.answer_all(filter(is_new, takewhile(lambda _: not unpaid, jobs))):
+            if isinstance(result, UnpaidError):
+                unpaid.append(job)
+                continue
             yield job, self._keep(job, result)
             while found:
                 yield found.popleft()
         yield from found
+        if unpaid:
+            raise CapReachedError
 
     def _keep(self, job: Job, result: Outcome | HarnessError) -> Outcome | HarnessError:
         """Two rows that ask the same thing both get the first result, as they will in a replay."""
@@ -117,7 +127,8 @@ def _unpacked(packed: bytes) -> Outcome | HarnessError:
 class _KeptReplies(Store):
     """The first reply to each of a search's calls, whatever becomes of the cache or the server's address."""
 
-    def __init__(self, cache: Store, journal: Journal) -> None:
+    def __init__(self, cache: Store, journal: Journal, meter: CallMeter | None) -> None:
+        self.meter = meter
         self._cache = cache
         self._journal = journal
 

@@ -34,7 +34,7 @@ _FREE = {
     "search": "race_storage",
 }
 _FREE_SECTIONS = ("cache", "cluster")
-_CAPS = ("total_frames", "proposer_tokens", "hours", "candidates")  # which may be raised
+_CAPS = ("total_frames", "proposer_tokens", "hours", "dollars", "candidates")  # which may be raised
 _ROW = attrgetter(
     "video", "text", "options", "answer", "spans", "end_s", "split", "category", "group", "facets"
 )

@@ -17,9 +17,14 @@ from toolkit.search.run import SearchRun
 from toolkit.tracking.records import log_answers
 from toolkit.tracking.store import AUDIT, COMPLETED
 
+_FEWEST = 4  # in an audit that `search.dollars` has shrunk
+
 
 def audit(run: SearchRun, search: Search, finalists: Finalists) -> None:
-    if search.settings.audit:
+    """It rests on all of the held-out scoring, so it gives way if any of that did."""
+    if search.settings.audit and run.funds and run.funds.given_up:
+        run.funds.given_up.append("the audit and the controls")
+    elif search.settings.audit:
         with run.phase("audit"):
             Audit(run).score_sample(search, finalists)
         with run.phase("blind control"):
@@ -47,21 +52,23 @@ class Audit:
                 candidate.failed or self._scorer.results(candidate.proposal.source, self._validation).failure
             )
         ]
-        size = min(search.settings.audit, len(population))
-        sample = random.Random(f"audit {search.settings.seed}").sample(population, size)
-        everyone = {candidate.name: candidate for candidate in (*search.seeds, *search.evolved)}
-        references = [everyone[str(candidate.reference)] for candidate in sample]
-        done = {*search.seeds, *finalists.front, finalists.champion}
-        wanted = [
-            c
-            for c in dict.fromkeys([*sample, *references, *search.objective.front(everyone.values())])
-            if c not in done
-        ]
-        stopped = [candidate for candidate in sample if candidate.stopped]
+        size = asked = min(search.settings.audit, len(population))
+        while True:
+            sample = random.Random(f"audit {search.settings.seed}").sample(population, size)
+            wanted, stopped = _wanted(search, finalists, sample), [one for one in sample if one.stopped]
+            jobs = [(one.proposal.source, self._validation) for one in stopped]
+            jobs += [(one.proposal.source, self._part) for one in wanted]
+            if size <= _FEWEST or self._run.seems_affordable(jobs):
+                break
+            size -= 1
         self._run.journal.reach(f"audit #{content_key([one.name for one in (*sample, *wanted)])[:8]}")
 
         self._run.progress.doing(f"audit: {size} candidates drawn at random, and their references")
         self._run.progress.expect(len(stopped) * len(self._validation) + (len(wanted) + 4) * len(self._part))
+        if not self._run.affords("the audit", jobs):
+            return
+        if self._run.funds and size < asked:
+            self._run.funds.given_up.append(f"{asked - size} of the audit's {asked} candidates")
         self._score(stopped, self._validation, COMPLETED, "completed_score")
         self._score(wanted, self._part, AUDIT, "audit_score")
         run_ids = [self._run.run_ids[candidate.name] for candidate in sample]
@@ -79,7 +86,9 @@ class Audit:
                 self._run.progress.doing(f"blind control: {control.replace('_', ' ')}")
                 self._run.progress.expect(len(pair) * len(originals))
                 asked = [_disguised(question, donors[question.id], control) for question in originals]
-                self._score(pair, asked, f"{control}.json", f"{control}_score", originals)
+                jobs = [(candidate.proposal.source, asked) for candidate in pair]
+                if self._run.affords(f"the control with {control.replace('_', ' ')}", jobs):
+                    self._score(pair, asked, f"{control}.json", f"{control}_score", originals)
 
     def _score(
         self,
@@ -94,6 +103,15 @@ class Audit:
             pairs = zip(results.answers, tracked_as or questions, strict=True)
             tracked = Results([replace(answer, question=question) for answer, question in pairs], None)
             log_answers(self._run.tracker, self._run.run_ids[candidate.name], tracked, table, metric)
+
+
+def _wanted(search: Search, finalists: Finalists, sample: Sequence[Candidate]) -> list[Candidate]:
+    """Those of the sample, its references and the front that held-out has left out."""
+    everyone = {candidate.name: candidate for candidate in search.candidates}
+    references = [everyone[str(candidate.reference)] for candidate in sample]
+    done = {*search.seeds, *finalists.front, finalists.champion}
+    front = search.objective.front(search.candidates)
+    return [one for one in dict.fromkeys([*sample, *references, *front]) if one not in done]
 
 
 def _disguised(question: Question, donor: Question, control: Control) -> Question:

@@ -28,9 +28,8 @@ def score_held_out(run: SearchRun, search: Search, finalists: Finalists) -> Evol
     with run.phase("held-out"):
         standings = HeldOut(run).score(search, finalists)
     floors = {"majority": majority(run.held_out).score, "majority_validation": majority(run.validation).score}
-    notes = list(_notes(run, search, finalists))
-    tags = {"vh.notes": json.dumps(notes, ensure_ascii=False) if notes else None, CAPPED_BY: search.ended_by}
-    run.tracker.log(run.search_id, metrics=floors, tags=tags)
+    run.tracker.log(run.search_id, metrics=floors)
+    log_notes(run, search, finalists)
     return EvolveResult(
         run.search_id,
         len(search.evolved),
@@ -45,6 +44,14 @@ def score_held_out(run: SearchRun, search: Search, finalists: Finalists) -> Evol
         warnings=[],
         spent=[],
     )
+
+
+def log_notes(run: SearchRun, search: Search, finalists: Finalists) -> None:
+    """Track what has limited the search so far."""
+    notes = list(_notes(run, search, finalists))
+    cap = search.ended_by or ("dollars" if run.funds and run.funds.given_up else None)
+    tags = {"vh.notes": json.dumps(notes, ensure_ascii=False) if notes else None, CAPPED_BY: cap}
+    run.tracker.log(run.search_id, tags=tags)
 
 
 def summarise(run: SearchRun, result: EvolveResult, warned: Sequence[str] = ()) -> EvolveResult:
@@ -97,6 +104,8 @@ def _notes(run: SearchRun, search: Search, finalists: Finalists) -> Iterator[str
             f"search.{cap} ended the search after {len(search.evolved)} of {search.settings.candidates} "
             f"candidates. To go on: vh-toolkit evolve --resume {run.search_id} --set search.{cap}=MORE"
         )
+    if run.funds and run.funds.given_up:
+        yield f"search.dollars left too little for {'; '.join(run.funds.given_up)}."
     harnesses = [finalists.champion, finalists.best_seed, *search.seeds, *search.evolved]
     scorer, questions = run.context.scorer, run.validation
     yield from budget_notes({one.name: scorer.results(one.proposal.source, questions) for one in harnesses})

@@ -42,13 +42,18 @@ class HeldOut:
         self._run.journal.reach(f"champion {champion.name}")
         forecast = self._forecast(search, finalists.champion)
         seeds = list(map(self._tracked, search.objective.ranked(search.seeds)))
+        # Under `search.dollars` they are scored in this order, and the later ones may give way.
+        if self._run.funds:
+            self._run.progress.doing("held-out: the champion and the best seed")
+            self._run.funds.paying("held-out", lambda: self._score([champion, best_seed]))
         matched = self._matched(max(1, round(finalists.champion.usage.frames)), seeds)
+        seeds = self._afforded("the other seeds on held-out", seeds)
+        front = self._afforded("the front on held-out", list(map(self._tracked, finalists.front)))
 
-        harnesses = list(dict.fromkeys([*seeds, *map(self._tracked, finalists.front), champion, *matched]))
+        harnesses = list(dict.fromkeys([*seeds, *front, champion, best_seed, *matched]))
         self._run.progress.doing(f"held-out: {len(harnesses)} harnesses")
         self._run.progress.expect(len(harnesses) * len(self._held_out))
-        all_results = self._scorer.score([(one.source, self._held_out) for one in harnesses], forgive=True)
-        for harness, results in zip(harnesses, all_results, strict=True):
+        for harness, results in zip(harnesses, self._score(harnesses), strict=True):
             log_held_out(self._run.tracker, harness.run_id, results)
 
         standing = Champion(
@@ -72,6 +77,14 @@ class HeldOut:
             [self._compare(champion, rival, rival in matched) for rival in rivals],
         )
 
+    def _score(self, harnesses: Sequence[_TrackedHarness]) -> list[Results]:
+        return self._scorer.score([(one.source, self._held_out) for one in harnesses], forgive=True)
+
+    def _afforded(self, what: str, harnesses: list[_TrackedHarness]) -> list[_TrackedHarness]:
+        return (
+            harnesses if self._run.affords(what, [(one.source, self._held_out) for one in harnesses]) else []
+        )
+
     def _tracked(self, candidate: Candidate) -> _TrackedHarness:
         return _TrackedHarness(candidate.name, self._run.run_ids[candidate.name], candidate.proposal.source)
 
@@ -88,6 +101,8 @@ class HeldOut:
         """The simple seeds at that many frames: those that the search began with, if it is their count."""
         self._run.progress.doing(f"the simple seeds at the champion's {frames} frames")
         sources = {name: seed_source(name, frames) for name in SIMPLE_SEEDS}
+        if not self._affords_matched(list(sources.values()), frames):
+            return []
         all_results = self._scorer.score([(source, self._validation) for source in sources.values()])
         matched = []
         for (name, source), results in zip(sources.items(), all_results, strict=True):
@@ -96,6 +111,18 @@ class HeldOut:
             if not results.failure:
                 matched.append(harness)
         return matched
+
+    def _affords_matched(self, sources: Sequence[str], frames: int) -> bool:
+        if not (funds := self._run.funds):
+            return True
+
+        def score() -> None:
+            self._scorer.score([(source, self._validation) for source in sources])
+            self._scorer.score([(source, self._held_out) for source in sources], forgive=True)
+
+        questions = [*self._validation, *self._held_out]
+        dollars = sum(funds.quotes.rest(source, questions, frames) for source in sources)
+        return funds.affords("the simple seeds at the champion's frames", dollars, score)
 
     def _track_baseline(self, name: str, source: str, results: Results) -> _TrackedHarness:
         run_id = self._run.tracker.start(

@@ -1,5 +1,6 @@
 """The search's ledger: a run for each stage, branch and candidate, logged as the search goes."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,8 @@ from stages.records import Candidate, Stage
 from toolkit.data.results import Results
 from toolkit.progress import Progress
 from toolkit.resume.journal import Journal
+from toolkit.search.billing import USED
+from toolkit.search.funds import SearchFunds
 from toolkit.search.spending import Meter
 from toolkit.tracking.records import log_validation
 from toolkit.tracking.store import SOURCE, Tracker
@@ -37,6 +40,7 @@ class MlflowLedger:
         meter: Meter,
         progress: Progress,
         price: Price | None = None,
+        funds: SearchFunds | None = None,
     ) -> None:
         """`answers_left` estimates the work to the end of the command from the candidates still to come."""
         self.run_ids: dict[str, str] = {}  # by candidate name
@@ -49,6 +53,7 @@ class MlflowLedger:
         self._meter = meter
         self._progress = progress
         self._price = price  # the executor's
+        self._funds = funds
         self._sources: dict[str, str] = {}
         self._best_scores: dict[str, float] = {}  # by the id of a run that holds candidates
         self._n_transcripts = 0
@@ -70,7 +75,8 @@ class MlflowLedger:
         totals = self._journal.once(f"end of {name}", self._meter.totals)
         spent = asdict(self._meter.close_phase(name, totals))
         self.report("spent", self._meter.phases)
-        metrics = {**totals, "dollars": self._meter.dollars(totals)}
+        used = self._funds.bill.total if self._funds and self._funds.bill.cap < math.inf else None
+        metrics = {**totals, "dollars": self._meter.dollars(totals), USED: used}
         self._tracker.log(self._search_id, metrics=metrics, step=len(self.run_ids))
         return {key: amount for key, amount in spent.items() if key != "phase"}
 
@@ -126,7 +132,7 @@ class MlflowLedger:
         self._tracker.log_json(self._search_id, f"proposer/{self._n_transcripts:03}-{slug}.json", content)
 
     def allowance(self, input_tokens: int) -> int | None:
-        return None
+        return self._funds.allowance(input_tokens) if self._funds else None
 
     def spend(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:
         self._meter.add(
@@ -135,6 +141,8 @@ class MlflowLedger:
             proposer_cached_tokens=cached_tokens,
         )
         self.tokens += input_tokens + output_tokens
+        if self._funds:
+            self._funds.spend(input_tokens, output_tokens, cached_tokens)
 
     def once(self, label: str, work: Callable[[], T]) -> T:
         """A proposer's step. Where it is skipped, its transcripts and tokens still count."""

@@ -3,11 +3,12 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from harness.errors import DeadEndError, NoProposalError
+from harness.bill import CapReachedError
+from harness.errors import DeadEndError, InfrastructureError, NoProposalError
 from harness.runtime.services import Models
 from stages.protocols import Proposer
 from toolkit.config.settings import Config
@@ -19,6 +20,8 @@ from toolkit.resume.earlier import EarlierSearch
 from toolkit.resume.journal import DivergedError, Journal
 from toolkit.resume.manifest import Manifest
 from toolkit.resume.tracker import ResumingTracker
+from toolkit.search.billing import BILL, call_meter, open_bill
+from toolkit.search.funds import SearchFunds
 from toolkit.search.preflight import open_search_context
 from toolkit.search.run import SearchRun
 from toolkit.tracking.databases import race_storage
@@ -44,7 +47,8 @@ def open_search(config: Config, caller: Caller, earlier: EarlierSearch | None = 
     journal = own_journal or Journal(uuid.uuid4().hex)
     left = Unfinished(config, "evolve", config.data.path)  # by a search whose proposer failed
     revision = earlier.revision if earlier else str(left.revision) if left.goes_on else journal.name
-    work = JournalWork(journal, revision)
+    bill = open_bill(config, earlier, own_proposer=caller.proposer is not None)
+    work = JournalWork(journal, revision, call_meter(config, bill, earlier))
     with ExitStack() as stack:
         if earlier:
             caller.progress.resumed(earlier.seconds)
@@ -71,9 +75,23 @@ def open_search(config: Config, caller: Caller, earlier: EarlierSearch | None = 
             tracker = Tracker(create=True)
             run_id = _start_run(tracker, journal.open(), context, manifest, earlier, revision)
             left.forget()
-        run = SearchRun(context, journal, tracker, run_id, storage, caller.started)
-        with advising(run_id, caller), _tracking(run, manifest, partial(left.leave, revision)):
+        run = SearchRun(context, journal, tracker, run_id, storage, caller.started, bill)
+        billing = _billing(run.funds, journal) if run.funds else nullcontext()
+        with advising(run_id, caller), _tracking(run, manifest, partial(left.leave, revision)), billing:
             yield run
+
+
+@contextmanager
+def _billing(funds: SearchFunds, journal: Journal) -> Iterator[None]:
+    """The journal's figure runs ahead of the bill, and is put right at the end."""
+    funds.bill.save_with(save := partial(journal.note, BILL))
+    try:
+        yield
+    except CapReachedError:
+        raise funds.shortfall() from None
+    finally:
+        with suppress(InfrastructureError):
+            funds.bill.save_with(save)
 
 
 @contextmanager

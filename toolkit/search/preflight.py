@@ -11,6 +11,7 @@ from toolkit.config.settings import Config
 from toolkit.evaluation.context import EvaluationContext, open_context
 from toolkit.evaluation.paid_work import PaidWork
 from toolkit.progress import Progress
+from toolkit.search.billing import require_cappable
 from toolkit.tracking.store import Tracker
 
 _HELD_OUT_HARNESSES = 12  # a guess, for the time left: the seeds, the front and the controls
@@ -27,6 +28,8 @@ def open_search_context(
     own_proposer: bool = False,
 ) -> Iterator[EvaluationContext]:
     """A context whose seeds, proposer, retriever and detector are in order too, or InputError."""
+    if config.search.dollars:
+        require_cappable(config, own_proposer=own_proposer)
     with open_context(config, ("validation", "held-out"), seeds, progress, models, None, work) as context:
         problems = [
             f"search.seeds: {seed.name}, {problem}."

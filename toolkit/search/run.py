@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from optuna.storages import BaseStorage
 
+from harness.bill import Bill
 from stages.records import Candidate
 from toolkit.data.questions import Question, Split
 from toolkit.data.results import Results
@@ -14,8 +15,10 @@ from toolkit.evaluation.context import EvaluationContext
 from toolkit.evaluation.refused import drop_refused
 from toolkit.resume.journal import Journal
 from toolkit.search.feedback import ValidationEvaluator
+from toolkit.search.funds import SearchFunds
 from toolkit.search.ledger import MlflowLedger
 from toolkit.search.preflight import answers_left
+from toolkit.search.quotes import Jobs
 from toolkit.search.spending import Meter, pricing
 from toolkit.tracking.store import Tracker
 
@@ -29,6 +32,7 @@ class SearchRun:
         search_id: str,
         storage: BaseStorage,
         started: float,
+        bill: Bill | None = None,
     ) -> None:
         self.context = context
         self.journal = journal
@@ -38,6 +42,7 @@ class SearchRun:
         self.progress = context.progress
         self.meter = Meter(context.scorer.tally, started, journal.noted("spent"), pricing(context.config))
         journal.note_with_each_write("spent", self.meter.totals)
+        self.funds = SearchFunds(bill, journal, lambda: self.context, search_id) if bill else None
         self.ledger = MlflowLedger(
             tracker,
             journal,
@@ -47,6 +52,7 @@ class SearchRun:
             self.meter,
             self.progress,
             context.config.executor.price,
+            self.funds,
         )
 
     @property
@@ -79,6 +85,14 @@ class SearchRun:
         with self.meter.timing(counter):
             yield
         self.ledger.close_phase(name)
+
+    def seems_affordable(self, jobs: Jobs) -> bool:
+        return not self.funds or self.funds.quotes.jobs(jobs) <= self.funds.left
+
+    def affords(self, what: str, jobs: Jobs) -> bool:
+        """Whether these answers can be had after the stages. Under `search.dollars`, it asks for them."""
+        funds, score = self.funds, partial(self.context.scorer.score, jobs, forgive=True)
+        return not funds or funds.affords(what, funds.quotes.jobs(jobs), score)
 
     def clock(self) -> float:
         """For `search.hours`. It stands still while the search is stopped. A replay reads it as before."""
