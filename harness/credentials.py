@@ -8,6 +8,8 @@ HIDDEN = "***"
 # Up to the last @, since URL parsers end a password at a /, ?, # or @ that was not escaped.
 _LOGIN = re.compile(r"(?is)^(?!sqlite)([\w+.-]+://|)(.*)@")
 _QUERY = re.compile(r"(?is)[?#].*|\bpassword\s*=.*")
+_API_VERSION = re.compile(r"\?api-version=(\d{4}-\d\d-\d\d(-preview)?|preview|latest|v1)")
+_KEY_FIELD = re.compile(r"(?i)api.?key|secret|password|authorization|credential|^(access.|auth.|api.)?token$")
 _KEY_VARIABLE = re.compile(r"(?i)API_?KEY|TOKEN$|SECRET|PASSWORD$")
 _KEY_WORD = r"(?:api[-_]?key|token|secret|password)"
 _KEY_FLAG = re.compile(rf"(?i)--?[\w-]*{_KEY_WORD}")
@@ -23,11 +25,13 @@ _IN_TEXT = (
 
 
 def bare_url(url: str) -> str:
-    """Without a password or a query. A database's user stays; in HTTP that place holds a key."""
+    """Without a password or any query but api-version. A database's user stays; in HTTP that is a key."""
     if login := _LOGIN.match(url):
         scheme, user = login[1], login[2].partition(":")[0]
         url = scheme + ("" if scheme.lower().startswith("http") else f"{user}@") + url[login.end() :]
-    return url.partition("?")[0] if url.startswith("sqlite") else _QUERY.sub("", url)
+    if url.startswith("sqlite"):
+        return url.partition("?")[0]
+    return _QUERY.sub(lambda query: query[0] if _API_VERSION.fullmatch(query[0]) else "", url)
 
 
 def bare_urls(urls: str) -> str:
@@ -41,6 +45,15 @@ def is_key(name: str) -> bool:
         return False
     is_random = any(not (run.isupper() and run.isalpha()) for run in re.findall(r"[A-Za-z0-9]{20,}", name))
     return is_random or name in _own_keys()
+
+
+def holds_secret(value: object) -> bool:
+    """Whether JSON has a field that is named for a secret, or a text that looks like one."""
+    if isinstance(value, dict):
+        return any(_KEY_FIELD.search(name) or holds_secret([name, part]) for name, part in value.items())
+    if isinstance(value, list):
+        return any(map(holds_secret, value))
+    return isinstance(value, str) and without_secrets(value) != value
 
 
 def without_own_keys(text: str) -> str:

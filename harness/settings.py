@@ -1,10 +1,11 @@
 """The settings of the runtime. Field defaults are the paper's where it gives one."""
 
+import json
 import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from harness.answers.prompts import Kind
-from harness.credentials import bare_url, is_key
+from harness.credentials import bare_url, holds_secret, is_key
 from harness.models.roles import Backend, Role, Traits
 from harness.plugins import one_of
 from harness.prices import Price
@@ -44,8 +45,8 @@ class Settings(BaseModel):
 def _holds_no_secret(url: str) -> str:
     if bare_url(url) != url:
         raise ValueError(
-            "the config is tracked, so a URL may hold no password, key or query; put a server's key in the "
-            "variable that api_key_env names, and a database's password in PGPASSWORD"
+            "the config is tracked, so a URL may hold no password, key or query but api-version; put a "
+            "server's key in the variable that api_key_env names, and a database's password in PGPASSWORD"
         )
     return url
 
@@ -79,6 +80,24 @@ def _replica_list(value: object) -> str:
     return ",".join(dict.fromkeys(_is_http(_holds_no_secret(url)) for url in urls))
 
 
+def _is_extra_body(body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        plain: dict[str, Any] = json.loads(json.dumps(body, allow_nan=False))
+    except (TypeError, ValueError):
+        raise ValueError("give only what JSON can hold") from None
+    if holds_secret(plain):
+        raise ValueError(
+            "the config is tracked, so it may hold no secret; put a key in the variable of api_key_env"
+        )
+    if ours := [name for name in ("messages", "model", "stream", "n") if name in plain]:
+        raise ValueError(f"the toolkit decides a request's {ours[0]!r}; remove that field")
+    for name in ("max_tokens", "max_completion_tokens"):
+        if (limit := plain.get(name)) is not None and (type(limit) is not int or limit < 1):
+            raise ValueError(f"give {name} as a whole number above 0, or as null")
+    return plain
+
+
+ExtraBody = Annotated[dict[str, Any], AfterValidator(_is_extra_body)]
 Url = Annotated[str, AfterValidator(_holds_no_secret)]
 HttpUrl = Annotated[Url, AfterValidator(_is_http)]
 Variable = Annotated[str, AfterValidator(_is_variable)]
@@ -123,6 +142,7 @@ class ExecutorSettings(ModelSettings):
     api_key_env: Variable | None = None
     timeout_s: PositiveFloat = 600
     retries: NonNegativeInt = 6
+    extra_body: ExtraBody | None = None
 
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"

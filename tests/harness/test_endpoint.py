@@ -111,8 +111,8 @@ def test_replies_without_probabilities_are_cached_apart(executor, chat_server):
     assert executor.identity != before
 
 
-def test_a_cap_on_pictures_shows_in_the_check(chat_server):
-    chat_server.fault = lambda body: 400 if len(body["messages"][0]["content"]) > 3 else None
+def test_pictures_that_are_too_large_together_fail_the_check(chat_server):
+    chat_server.fault = lambda body: 413 if len(body["messages"][0]["content"]) > 3 else None
     with pytest.raises(InputError, match="not 16"):
         EndpointExecutor(ExecutorSettings(base_url=chat_server.url), usual_frames=16).check()
 

@@ -52,7 +52,7 @@ def test_another_model_s_reply_ends_all_calls_and_a_new_fingerprint_none(chat_se
         serve(chat_server, model)
         with pytest.raises(InfrastructureError, match=r"'gpt-05'.*'gpt-08'"):
             list(executor.complete([REQUEST]))
-    assert len(chat_server.bodies) == 4
+    assert len(chat_server.bodies) == 3
 
 
 def test_replicas_must_name_one_model_and_can_be_asked_apart(chat_server, checked):

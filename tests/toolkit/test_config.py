@@ -150,3 +150,45 @@ def test_a_wrong_price_is_named_by_its_key():
         "--set: proposer.price.output is missing",
         "--set: proposer.price.outptu is not a setting",
     ]
+
+
+def test_extra_body_has_the_types_of_json(tmp_path):
+    body = (
+        "{temperature: null, top_p: 0.5, seed: 7, user: '7', effort: none, a: {think: false, b: [1e-3, no]}}"
+    )
+    expected = {"temperature": None, "top_p": 0.5, "seed": 7, "user": "7", "effort": "none"}
+    expected |= {"a": {"think": False, "b": [0.001, "no"]}}
+    (tmp_path / "a.yaml").write_text(f"executor:\n  revision: 1.10\n  extra_body: {body}\n")
+    for config in load_config(tmp_path / "a.yaml"), load_config("default", [f"executor.extra_body={body}"]):
+        assert repr(load_config(config).executor.extra_body) == repr(expected)
+    changed = load_config(
+        tmp_path / "a.yaml", ["executor.extra_body.a.think=true", "executor.extra_body.seed=null"]
+    )
+    assert changed.executor.extra_body == expected | {"seed": None, "a": {"think": True, "b": [0.001, "no"]}}
+    assert changed.executor.revision == "1.10"
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("={messages: []}", "decides a request's 'messages'"),
+        (".messages=null", "decides a request's 'messages'"),
+        (".max_tokens=many", "whole number"),
+        ("={provider: {api_key: PLANTED}}", "no secret"),
+        (".user=sk-PLANTED0123456789abcdef", "no secret"),
+        ("=7", "valid dictionary"),
+        ("={a: 1", "Mend the YAML"),
+    ],
+)
+def test_a_wrong_extra_body_is_refused_and_not_shown(setting, cause):
+    with pytest.raises(InputError, match=rf"executor\.extra_body.*{cause}") as failure:
+        load_config("default", [f"executor.extra_body{setting}"])
+    assert "PLANTED" not in str(failure.value)
+
+
+def test_the_only_query_of_a_url_is_azure_s_version():
+    url = "http://127.0.0.1:1/openai/deployments/mine?api-version=2025-04-01-preview"
+    assert load_config("default", {"executor.base_url": url}).executor.base_url == url
+    for wrong in (f"{url}&api-key=PLANTED", f"{url}PLANTED"):
+        with pytest.raises(InputError, match="no password, key or query"):
+            load_config("default", {"executor.base_url": wrong})

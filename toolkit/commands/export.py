@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from toolkit.config.exported import KEYS, split_header, with_header
+from toolkit.evaluation.context import SERVER_TAG
 from toolkit.evaluation.harnesses import harness_run
 from toolkit.outputs import destination
 from toolkit.tracking.records import tracked_config
@@ -40,6 +41,9 @@ def export(run_id: str, output: str | Path = "champion.py", *, force: bool = Fal
     scores = {key: run.data.metrics.get(metric) for key, metric in _SCORES.items()}
     # The proposer's hypothesis is left out: under trace feedback it can quote gold answers.
     facts = {"name": name, "run_id": run_id} | {key: one and round(one, 2) for key, one in scores.items()}
+    tags = sorted(tracker.search_of(run).data.tags.items())
+    if server := {key.removeprefix(SERVER_TAG): fact for key, fact in tags if key.startswith(SERVER_TAG)}:
+        facts["server"] = server
     content = with_header(split_header(tracker.text(run_id, SOURCE))[1], facts, settings).encode()
     if not force and path.exists() and path.read_bytes() != content:
         raise InputError(f"--output: {path} exists. Name another file, or add --force to replace it.")

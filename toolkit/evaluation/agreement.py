@@ -17,6 +17,7 @@ from harness.runtime.answers import read_answer
 from harness.runtime.executor_calls import time_label
 from toolkit.data.questions import Question
 from toolkit.data.tokens import fold
+from toolkit.evaluation.server import server_facts, within_cap
 
 _COMPARED = 48  # questions that each replica is asked
 _ROUNDING = 0.1  # the share of them on which equal weights may differ, as on unlike GPUs
@@ -57,15 +58,15 @@ def spread(questions: Sequence[Question], most: int) -> Sequence[Question]:
 def require_like_replicas(runtime: Runtime, questions: Sequence[Question]) -> None:
     """Raises InputError if a replica answers unlike the first, by more than either differs from itself."""
     if len(runtime.settings.executor.replicas) > 1 and len(questions) > 1:
-        _beside_the_model(runtime, partial(_compare_replicas, _tasks(spread(questions, _COMPARED))))
+        beside_the_model(runtime, partial(_compare_replicas, _tasks(spread(questions, _COMPARED))))
 
 
 def measure_repeats(runtime: Runtime, questions: Sequence[Question], wanted: int) -> Repeats:
     """Send each question's call again, past the cache, until about `wanted` calls have been repeated."""
-    return _beside_the_model(runtime, partial(_repeat, _tasks(questions), wanted))
+    return beside_the_model(runtime, partial(_repeat, _tasks(questions), wanted))
 
 
-def _beside_the_model(runtime: Runtime, function: Callable[[Runtime], T]) -> T:
+def beside_the_model(runtime: Runtime, function: Callable[[Runtime], T]) -> T:
     """On a cluster only the workers reach the model, so one of them runs it."""
     on_worker = getattr(runtime.services.executor.executor, "on_worker", None)
     result: T = on_worker(function) if on_worker else function(runtime)
@@ -133,7 +134,7 @@ def _ask_each(executor: Executor, concurrency: int, requests: Sequence[Request])
 
 
 def _calls(runtime: Runtime, tasks: Sequence[Task]) -> list[_Call]:
-    limits, calls = runtime.settings.harness, []
+    limits, calls = within_cap(runtime.settings, server_facts(runtime)).harness, []
     for one in tasks:
         clip, kind = runtime.videos.clip(one.video, one.end_s, one.start_s), kind_of(one.options, one.is_open)
         frames = clip.uniform(min(limits.frames, limits.call_frames))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from analysis.records import Dropped
 from harness.cache import Store
 from harness.errors import InputError
+from harness.models.endpoint.dialect import ServerFacts
 from harness.runtime import Runtime
 from harness.runtime.services import Models
 from harness.video.clip import Clip
@@ -18,17 +19,20 @@ from toolkit.config.settings import Config
 from toolkit.data.dataset import Dataset, load_dataset, read_questions, video_problems
 from toolkit.data.judge import Judge
 from toolkit.data.questions import Question, Split
-from toolkit.evaluation.agreement import require_like_replicas
+from toolkit.evaluation.agreement import beside_the_model, require_like_replicas
 from toolkit.evaluation.harnesses import find_harness
 from toolkit.evaluation.local_runner import LocalRunner, Runner
 from toolkit.evaluation.paid_work import PaidWork
 from toolkit.evaluation.scoring import Scorer
+from toolkit.evaluation.server import CappedRuntime, look_for_cap, server_facts, within_cap
 from toolkit.progress import Progress
 
 if TYPE_CHECKING:
     from toolkit.evaluation.cluster.runner import DaskRunner
 
 T = TypeVar("T")
+
+SERVER_TAG = "vh.server."  # before the name of each of the server's facts
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,15 @@ class EvaluationContext:
         """The name that a server gives its model in its replies."""
         return self.runtime.services.executor.served_model
 
+    @property
+    def server(self) -> ServerFacts | None:
+        """What has been learnt of the executor's server so far, if it has one."""
+        return server_facts(self.runtime)
+
     def tags(self, kind: str) -> dict[str, str | None]:
         """Of a search's or an evaluation's run."""
-        return {"vh.kind": kind, "vh.data": self.dataset.fingerprint, "vh.model": self.served_model}
+        facts = {SERVER_TAG + name: fact for name, fact in self.server.named().items()} if self.server else {}
+        return {"vh.kind": kind, "vh.data": self.dataset.fingerprint, "vh.model": self.served_model, **facts}
 
     def keeping_marks(self, store_for: Callable[[Judge], Store]) -> "EvaluationContext":
         """With the marks of the user's scorer kept in a store, where those that it holds already stand."""
@@ -103,7 +113,7 @@ def open_context(
     cluster = _cluster(named, models)
     with ExitStack() as stack:
         runtime = stack.enter_context(
-            Runtime(
+            CappedRuntime(
                 named,
                 config.search.max_frames,
                 cluster.stand_ins if cluster else models,
@@ -124,6 +134,11 @@ def open_context(
         if cluster:
             progress.doing("checking the workers and their model")
             cluster.start({question.path for question in dataset.questions})
+        if server_facts(runtime) and {"validation", "held-out"} <= set(needed):  # a search
+            # One more than the limit, so that a resumed search meets the cap that it was bound to.
+            widest = config.harness.call_frames + 1
+            beside_the_model(runtime, partial(look_for_cap, min(widest, config.search.max_frames or widest)))
+        config = within_cap(config, server_facts(runtime))
         require_like_replicas(runtime, dataset.side("validation") or dataset.questions)
         scorer = Scorer(
             work.answers(runner, dataset.questions),

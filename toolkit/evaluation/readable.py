@@ -61,8 +61,16 @@ def _is_prose(answer: Answer) -> bool:
 
 
 def _cut_off_error(context: EvaluationContext, cut_off: int, asked: int) -> DeadEndError:
+    dialect = context.server and context.server.dialect
+    room = (
+        f" It had {dialect.reply_room:,} more to think in; executor.extra_body.{dialect.limit_name} sets the "
+        "whole limit."
+        if dialect and dialect.room
+        else ""
+    )
     return DeadEndError(
         f"On {cut_off:,} of {asked:,} questions the model's reply was cut off at its limit of tokens "
         "(finish_reason: length) before it gave an answer. A model that thinks first does this. Raise "
         f"harness.answer_tokens, which is {context.config.harness.answer_tokens}, or turn its thinking off."
+        + room
     )

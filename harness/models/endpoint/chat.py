@@ -3,19 +3,23 @@
 import base64
 import json
 import math
+import re
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache, cached
 
+from harness.answers.asides import THOUGHT
 from harness.models.endpoint.errors import CallError, GarbledError
-from harness.models.executor import TOP_TOKENS, Reply, Request
+from harness.models.executor import Reply, Request
 from harness.models.probabilities import at_lone_letters, letter_of
 from harness.video.picture import Picture
 
 _HOLE = {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64,"}}
 _BEFORE_PICTURE = b'"url": "data:image/jpeg;base64,'  # no text can hold it, since its quotes are escaped
+_THOUGHT = re.compile(THOUGHT, re.I | re.S)
 _MOST_TOKENS = 20_000_000  # more than any model takes in one call
 
 
@@ -34,21 +38,18 @@ class Completion:
     reply: Reply
     model: str | None = None  # the one that the server says has answered
     lacks_probabilities: bool = False  # it has text, and no token of it comes with alternatives
+    has_thought: bool = False  # in its text, beside it, or in its count of tokens
 
 
-def write_body(request: Request, model: str, logprobs: bool) -> bytes:
+def write_body(request: Request, fields: Mapping[str, Any]) -> bytes:
     """Each frame is an image part, since servers thin out frames that come as a video."""
-    fields = {"model": model, "max_tokens": request.max_tokens, "temperature": 0}
-    if logprobs:
-        fields |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
-    text = json.dumps({**fields, "messages": request.messages(lambda _: _HOLE)})
-    first, *rest = text.encode().split(_BEFORE_PICTURE)
-    pieces = [first]
+    first, *rest = json.dumps(request.messages(lambda _: _HOLE)).encode().split(_BEFORE_PICTURE)
+    pieces = [json.dumps(fields).encode()[:-1], b', "messages": ', first]
     for (_, picture), after in zip(request.shown, rest, strict=True):
         pieces += (_BEFORE_PICTURE, _base64(picture), after)
     for _, picture in request.shown:
         picture.release()  # the body holds them now, for as long as the call takes
-    return b"".join(pieces)
+    return b"".join([*pieces, b"}"])
 
 
 @cached(LRUCache(64 * 2**20, len), key=lambda picture: picture.digest, lock=threading.Lock())
@@ -56,9 +57,9 @@ def _base64(picture: Picture) -> bytes:
     return base64.b64encode(picture.jpeg)
 
 
-def response_bytes(request: Request) -> int:
+def response_bytes(max_tokens: int) -> int:
     """More than any true response takes, with the alternatives of each token written out."""
-    return 2**20 + 2**14 * request.max_tokens
+    return 2**20 + 2**14 * max_tokens
 
 
 def read_completion(completion: dict[str, Any]) -> Completion:
@@ -71,16 +72,18 @@ def read_completion(completion: dict[str, Any]) -> Completion:
 
 def _read(completion: dict[str, Any]) -> Completion:
     choice = completion["choices"][0]
-    text, ending = choice["message"].get("content"), choice.get("finish_reason")
+    message, ending = choice.get("message", {}), choice.get("finish_reason")
+    text, has_thought = message.get("content"), _has_thought(completion, message)
     if ending == "content_filter" and not text:
         raise FilteredError("a content filter withheld its reply")
     # A model may run out of tokens before it begins its text.
-    if text is None and ending == "length":
+    if text is None and (ending == "length" or has_thought):
         text = ""
     if not isinstance(text, str) or ending in ("error", "abort"):
         raise CallError(f"its reply holds no text, and ended with {ending!r}")
-    if not text.strip() and ending != "length":
+    if not text.strip() and ending != "length" and not has_thought:
         raise EmptyReplyError("its reply is empty")
+    text, thoughts = _THOUGHT.subn("", text)
     text = text.encode(errors="replace").decode()  # half a character cannot be printed or stored
     tokens, model = _tokens(choice.get("logprobs")), completion.get("model")
     first, *later = at_lone_letters(text, tokens) or [{}]
@@ -88,7 +91,17 @@ def _read(completion: dict[str, Any]) -> Completion:
         text.strip(), first, token_counts(completion), ending == "length", later if any(later) else []
     )
     lacks_probabilities = bool(reply.text) and not any(others for _, others in tokens)
-    return Completion(reply, model if model and isinstance(model, str) else None, lacks_probabilities)
+    model = model if model and isinstance(model, str) else None
+    return Completion(reply, model, lacks_probabilities, has_thought or bool(thoughts))
+
+
+def _has_thought(completion: dict[str, Any], message: dict[str, Any]) -> bool:
+    counted = _fields(_fields(completion.get("usage")).get("completion_tokens_details")).get(
+        "reasoning_tokens"
+    )
+    return bool(
+        counted or any(str(message.get(name) or "").strip() for name in ("reasoning_content", "reasoning"))
+    )
 
 
 def token_counts(completion: dict[str, Any]) -> dict[str, int]:
@@ -98,10 +111,15 @@ def token_counts(completion: dict[str, Any]) -> dict[str, int]:
         "prompt_tokens": usage.get("prompt_tokens"),
         "reused_tokens": _fields(usage.get("prompt_tokens_details")).get("cached_tokens"),
         "output_tokens": usage.get("completion_tokens"),
+        "total": usage.get("total_tokens"),
     }
-    return {
+    sound = {
         name: count for name, count in counts.items() if type(count) is int and 0 <= count <= _MOST_TOKENS
     }
+    # Gemini bills thoughts as output, and counts them only in the total.
+    if (total := sound.pop("total", 0)) and sound.get("prompt_tokens"):
+        sound["output_tokens"] = max(sound.get("output_tokens", 0), total - sound["prompt_tokens"])
+    return sound
 
 
 def _fields(value: object) -> dict[str, Any]:

@@ -22,6 +22,9 @@ _SPENT = re.compile(
     r"|billing.(hard.limit|not.active)|spend(ing)? limit|budget (has been )?exceeded|quotaId\W+\w*PerDay",
     re.I,
 )
+_CONTEXT_FULL = re.compile(r"(context|model).(len|size|window)", re.I)
+_CUT_OFF = re.compile(r"could not finish the message because max_tokens", re.I)
+_NUMBER = re.compile(r"(?<![\w.-])(?<!HTTP )(?<!code.: )(?<!code.:)\d{1,6}(?![.-]?\w)")
 _OVERLOADED = re.compile(r"overload|busy|capacity|high demand|too many|rate.?limit|queue|slow.?down", re.I)
 _NAMED_STATUSES = {
     429: re.compile(r"rate.?limit|too many requests|resource.exhausted|insufficient.quota", re.I),
@@ -53,6 +56,28 @@ class CallError(Exception):
             return "too slow"
         other = f"HTTP {self.status_code}" if self.status_code else "no usable reply"
         return next((gist for gist, words in _GISTS.items() if words.search(str(self))), other)
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server said no to something in the request."""
+        return self.status_code in (400, 403, 413, 422)
+
+    @property
+    def is_cut_off(self) -> bool:
+        """OpenAI may send this in place of a reply whose tokens all went on thinking."""
+        return self.status_code == 400 and bool(_CUT_OFF.search(str(self)))
+
+    @property
+    def may_be_for_pictures(self) -> bool:
+        """For their number, that is. How many fill the context depends on their size."""
+        is_named = self.status_code == 500 and "image" in str(self).lower()
+        is_other = _CONTEXT_FULL.search(str(self)) or self.names_a_quota or self.gist == "a content filter"
+        return (self.status_code in (400, 422) or is_named) and not is_other
+
+    @property
+    def numbers(self) -> list[int]:
+        """Those in the server's words, among which may be the limit that was passed."""
+        return list(map(int, _NUMBER.findall(str(self))))
 
     @property
     def names_a_quota(self) -> bool:

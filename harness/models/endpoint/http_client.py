@@ -35,6 +35,10 @@ class HttpClient(Server):
         super().__init__(settings, section, needs)
         self.rate_limiter = RateLimiter(self._tell_of_limit)
         headers = {"Authorization": f"Bearer {self.api_key or 'none'}", "Content-Type": "application/json"}
+        # Azure's routes take a key in a header of their own, and only a login's token (a JWT) as the bearer.
+        is_azure_route = self._url.query or str(self._url.path).startswith("/openai/")
+        if is_azure_route and self.api_key and not self.api_key.startswith("eyJ"):
+            headers["api-key"] = self.api_key
         if self._url.host == "api.openai.com":  # they say whose bill it is
             headers |= {name: os.environ[key] for name, key in _OPENAI_HEADERS.items() if os.environ.get(key)}
         # The key's bytes go as they are, but a line break would end the header.

@@ -9,6 +9,7 @@ from urllib3.util import parse_url
 from harness.models.endpoint.connections import proxy_for
 from harness.models.endpoint.errors import LONGEST_LIMIT_S, CallError, NoResponseError
 
+_ROUTE = "/chat/completions"
 _OPENAI_HOST = "api.openai.com"
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "[::1]")
 _OPENAI_MARK = "T3BlbkFJ"  # "OpenAI" in base 64, which stands in the middle of every key that it issues
@@ -36,7 +37,9 @@ class Server:
         self._settings = settings
         self._section = section
         self._needs = needs
-        self._url = parse_url(settings.base_url.rstrip("/") + "/chat/completions")
+        base, mark, query = settings.base_url.partition("?")
+        base = base.rstrip("/").removesuffix(_ROUTE)  # Azure's portal shows the address with it
+        self._url = parse_url(base + _ROUTE + mark + query)
         self._proxy = proxy_for(self._url)
         # The executor and the proposer often have different owners, and neither may get the other's key.
         # On a shared machine a local port may be anybody's, so it gets no key that OpenAI issued.

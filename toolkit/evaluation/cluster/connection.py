@@ -12,6 +12,7 @@ import cloudpickle
 from distributed import Client
 
 from harness.errors import InfrastructureError, InputError, ToolkitError
+from harness.models.endpoint.dialect import ServerFacts
 from toolkit.evaluation.cluster import plugins, worker
 from toolkit.evaluation.cluster.worker import Requirements, TaskReply, WorkerSetup
 
@@ -29,6 +30,7 @@ class Connection:
         self.plugin = f"vh-toolkit-{uuid.uuid4().hex}"
         self.requirements = Requirements()
         self.tallies: dict[str, Counter[str]] = {}  # of every worker that has replied
+        self.server: ServerFacts | None = None  # from the worker that has met the lowest cap
         self._paused: list[str] = []
         self._address = address
         self._wait_s = wait_s
@@ -75,6 +77,8 @@ class Connection:
         self.tallies[address] = (
             self.tallies.get(address, Counter()) | reply.tally
         )  # replies come in any order
+        known = filter(None, (self.server, reply.server))
+        self.server = min(known, key=lambda facts: facts.cap.count if facts.cap else inf, default=None)
 
     def leave_out(self, address: str, why: ToolkitError) -> None:
         if address not in self._unfit:

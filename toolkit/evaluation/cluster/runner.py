@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from harness.errors import InputError
+from harness.models.endpoint.dialect import ServerFacts
 from harness.runtime import Outcome, Runtime
 from harness.runtime.services import Models
 from harness.sandbox.host import HarnessError
@@ -42,6 +43,14 @@ class _OnWorkers:
     served_model: str | None = None
     gives_probabilities: bool = True
 
+    @property
+    def server_facts(self) -> ServerFacts | None:
+        return self.runner.server_facts
+
+    @property
+    def reply_room(self) -> int:
+        return self.server_facts.dialect.reply_room if self.server_facts else 0
+
     def check(self) -> None:
         self.runner.check(self.role)
 
@@ -68,6 +77,10 @@ class DaskRunner:
     def stand_ins(self) -> Models:
         """Models for the driver's Runtime, which answer nothing and pass their checks on to the workers."""
         return Models(**self._stand_ins)
+
+    @property
+    def server_facts(self) -> ServerFacts | None:
+        return self._connection.server
 
     def start(self, videos: Iterable[Path]) -> None:
         """Raises InputError unless the workers have this release, the videos and the same executor."""

@@ -18,9 +18,10 @@ from distributed import secede
 import harness
 from harness.cache import content_key
 from harness.errors import InfrastructureError, InputError, ToolkitError
+from harness.models.endpoint.dialect import ServerFacts
 from harness.runtime import Outcome, Runtime
 from harness.settings import RuntimeSettings
-from toolkit.evaluation import agreement, local_runner
+from toolkit.evaluation import agreement, local_runner, server
 from toolkit.evaluation.local_runner import Job, LocalRunner
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ _freeing = threading.Lock()  # the last command's model makes room before the ne
 
 def _find_release() -> str:
     """The version, and a digest of the code that answers, since checkouts share a version."""
-    ours = map(Path, (local_runner.__file__, agreement.__file__, __file__))
+    ours = map(Path, (local_runner.__file__, agreement.__file__, server.__file__, __file__))
     files = [*sorted(Path(harness.__file__).parent.rglob("*.py")), *ours]
     return f"{version('vh-toolkit')}+{content_key([file.read_text('utf-8') for file in files])[:8]}"
 
@@ -73,6 +74,7 @@ class TaskReply:
     value: Any  # what the work returned, or the error that it raised
     tally: Counter[str]  # the worker's, for the whole command so far
     confined: bool
+    server: ServerFacts | None  # as the worker knows it by now
 
 
 class WorkerRuntime:
@@ -102,7 +104,7 @@ class WorkerRuntime:
             value = work(self)
         except Exception as error:
             value = _portable(error)
-        return TaskReply(value, runner.tally(), runtime.confined)
+        return TaskReply(value, runner.tally(), runtime.confined, server.server_facts(runtime))
 
     def answer(self, jobs: Sequence[Job]) -> list[Outcome | Exception]:
         """A HarnessError is the harness's fault, and any other error is ours."""
@@ -121,6 +123,8 @@ class WorkerRuntime:
         model, served, gives = executor.weights_identity, executor.served_model, executor.gives_probabilities
         if runtime.settings.executor.traits.is_server and served:
             model = f"{served!r} {'with' if gives else 'without'} log-probabilities"
+            if (known := server.server_facts(runtime)) and known.dialect.peculiarity:
+                model += f", asked with {known.dialect.fields(1)}"
         return WorkerFacts(model, served, gives)
 
     def close(self) -> None:
@@ -140,7 +144,7 @@ class WorkerRuntime:
         cache = setup.settings.cache.model_copy(update={"dir": _cache_dir(setup)})
         settings = setup.settings.model_copy(update={"cache": cache})
         with _freeing:
-            runtime = Runtime(settings, setup.max_frames, pickle.loads(setup.models))
+            runtime = server.CappedRuntime(settings, setup.max_frames, pickle.loads(setup.models))
         self._resources.enter_context(runtime)
         runner = LocalRunner(runtime, settings.executor.concurrency)
         return runtime, self._resources.enter_context(closing(runner))
