@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from harness.models.endpoint.apis.base import CACHE_WRITE_PRICE, Tokens
-from harness.models.endpoint.client import Bill
+from harness.models.endpoint.apis.base import CACHE_WRITE_PRICE, TurnTokens
+from harness.models.endpoint.client import TurnBill
 from stages.proposers.constraints import ProposerLog
 from stages.proposers.workspace.conversation import n_pictures
 
@@ -19,7 +19,7 @@ class OutOfMoneyError(Exception):
     """What is left under the cap pays for no further turn."""
 
 
-class TurnBill(Bill):
+class LoggedTurnBill(TurnBill):
     def __init__(self, log: ProposerLog, request: Mapping[str, Any]) -> None:
         self._log = log
         self._most_read = _most_tokens(request)
@@ -33,10 +33,10 @@ class TurnBill(Bill):
             raise OutOfMoneyError
         return self._allowed
 
-    def settle(self, tokens: Tokens | None, limit: int | None) -> None:
+    def settle(self, tokens: TurnTokens | None, limit: int | None) -> None:
         """Under a cap, a call whose price is unknown counts as the most that it can have taken."""
         if tokens is None:
-            tokens = Tokens(0, 0) if self._allowed is None else Tokens(self._most_read, limit or 0)
+            tokens = TurnTokens(0, 0) if self._allowed is None else TurnTokens(self._most_read, limit or 0)
         self._log.spend(tokens.read, tokens.written, tokens.cached)
 
 

@@ -9,7 +9,7 @@ from harness.models.endpoint.apis.base import Message
 from harness.models.endpoint.client import ChatClient
 from harness.models.endpoint.errors import CallError
 from harness.models.endpoint.server import SECRET_CHARS
-from stages.proposers.billing import OutOfMoneyError, TurnBill
+from stages.proposers.billing import LoggedTurnBill, OutOfMoneyError
 from stages.proposers.constraints import Constraints, ProposerLog
 from stages.proposers.settings import ProposerSettings
 from stages.proposers.workspace.agent import AgentStoppedError, Workspace
@@ -95,7 +95,7 @@ class LlmAgent:
             request = _request(self._settings, conversation.messages, frames=self._frames)
             try:
                 turn = self._server.complete(
-                    request, lambda: workspace.check()[0], TurnBill(self._log, request)
+                    request, lambda: workspace.check()[0], LoggedTurnBill(self._log, request)
                 )
                 break
             except OutOfMoneyError:
@@ -118,7 +118,7 @@ class LlmAgent:
     def _takes_a_greeting(self) -> bool:
         try:
             greeting = _greeting(self._settings)
-            self._server.complete(greeting, lambda: True, TurnBill(self._log, greeting))
+            self._server.complete(greeting, lambda: True, LoggedTurnBill(self._log, greeting))
         except OutOfMoneyError:
             return True
         except CallError:

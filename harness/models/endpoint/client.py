@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from harness.models.endpoint.apis.base import Tokens, Turn
+from harness.models.endpoint.apis.base import Turn, TurnTokens
 from harness.models.endpoint.apis.choice import ApiChoice, ApiName
 from harness.models.endpoint.errors import CallError, GarbledError
 from harness.models.endpoint.http_client import HttpClient
@@ -15,17 +15,17 @@ from harness.video.picture import Picture
 
 _REPLY_BYTES = 16 * 2**20
 _DEEPEST = 36  # levels in a reply; one that Python can just read it could not always write again
-_NOTHING = Tokens(0, 0)
+_NOTHING = TurnTokens(0, 0)
 
 
-class Bill:
+class TurnBill:
     """Is asked before each try and told after it. This one allows everything."""
 
     def allowance(self) -> int | None:
         """The most tokens that the reply may have."""
         return None
 
-    def settle(self, tokens: Tokens | None, limit: int | None) -> None:
+    def settle(self, tokens: TurnTokens | None, limit: int | None) -> None:
         """Without `tokens`, the server may have charged for a reply of up to `limit` tokens."""
 
 
@@ -39,19 +39,19 @@ class ChatClient(HttpClient):
 
     def check(self, request: Mapping[str, Any]) -> None:
         """Raises CallError, and for a wrong address or key at once."""
-        self._complete(request, lambda: False, Bill(), fails_check)
+        self._complete(request, lambda: False, TurnBill(), fails_check)
 
     def complete(
-        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: Bill | None = None
+        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: TurnBill | None = None
     ) -> Turn:
         """A reply that stays empty stands. Raises CallError.
 
         `is_done` says whether the model may have nothing left to say. A second empty reply then stands.
         """
-        return self._complete(request, is_done, bill or Bill(), is_final)
+        return self._complete(request, is_done, bill or TurnBill(), is_final)
 
     def _complete(
-        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: Bill, hopeless: Hopeless
+        self, request: Mapping[str, Any], is_done: Callable[[], bool], bill: TurnBill, hopeless: Hopeless
     ) -> Turn:
         retries = self._settings.retries
         # Among a search's thousands of calls, one series of tries is bound to fail, so there are two.
@@ -63,7 +63,7 @@ class ChatClient(HttpClient):
                 return turn
             empties += 1
 
-    def _try(self, request: Mapping[str, Any], bill: Bill) -> Turn:
+    def _try(self, request: Mapping[str, Any], bill: TurnBill) -> Turn:
         """One try. It goes on for as long as refusals teach something, since they cost nothing."""
         not_found = None
         while True:
@@ -82,11 +82,11 @@ class ChatClient(HttpClient):
                 ):
                     raise fault from None
 
-    def _send(self, request: Mapping[str, Any], bill: Bill) -> Turn:
+    def _send(self, request: Mapping[str, Any], bill: TurnBill) -> Turn:
         api, fields = self._choice.api, dict(request)
         limit = api.limit(fields.pop("max_tokens", None), bill.allowance())
         self._url, self._headers = self._choice.url, api.headers(self._usual_headers)
-        tokens: Tokens | None = None
+        tokens: TurnTokens | None = None
         try:
             reply = self.post(json.dumps(api.write(fields, limit)).encode(), _REPLY_BYTES)
             counted = api.tokens(reply.get("usage"))

@@ -27,7 +27,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TurnTokens:
     """What one call is billed for. The cached tokens are among those read."""
 
     read: int
@@ -35,7 +35,7 @@ class Tokens:
     cached: int = 0
 
     @classmethod
-    def billed(cls, read: int, written: int, cached: int, stored: int) -> "Tokens":
+    def billed(cls, read: int, written: int, cached: int, stored: int) -> "TurnTokens":
         """Those `stored` in the cache are among those read. They cost more, so they count for more."""
         return cls(read + math.ceil(stored * (CACHE_WRITE_PRICE - 1)), written, min(cached, read))
 
@@ -59,7 +59,7 @@ class Api(ABC):
         """Raises CallError."""
 
     @abstractmethod
-    def tokens(self, usage: object) -> Tokens:
+    def tokens(self, usage: object) -> TurnTokens:
         """A count that is missing or cannot be true is 0."""
 
     @abstractmethod

@@ -8,8 +8,8 @@ from harness.models.endpoint.apis.base import (
     STABLE_CHARS,
     Api,
     Message,
-    Tokens,
     Turn,
+    TurnTokens,
     count_at,
     is_about_length,
     without_nulls,
@@ -48,12 +48,12 @@ class ChatCompletions(Api):
                     )
         raise GarbledError
 
-    def tokens(self, usage: object) -> Tokens:
+    def tokens(self, usage: object) -> TurnTokens:
         read, details = count_at(usage, "prompt_tokens"), "prompt_tokens_details"
         # Gemini counts thinking only in the total.
         written = max(count_at(usage, "completion_tokens"), count_at(usage, "total_tokens") - read)
         cached = count_at(usage, details, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens")
-        return Tokens.billed(read, written, cached, count_at(usage, details, "cache_write_tokens"))
+        return TurnTokens.billed(read, written, cached, count_at(usage, details, "cache_write_tokens"))
 
     def adapt(self, refusal: str) -> bool:
         if _REASONING in refusal and not self._wants_reasoning:

@@ -12,8 +12,8 @@ from harness.models.endpoint.apis.base import (
     STABLE_CHARS,
     Api,
     Message,
-    Tokens,
     Turn,
+    TurnTokens,
     count_at,
     objects_in,
 )
@@ -79,10 +79,10 @@ class Messages(Api):
         cut_off = reply.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
         return self.turn(blocks, [block.get("text") for block in blocks], calls, cut_off)
 
-    def tokens(self, usage: object) -> Tokens:
+    def tokens(self, usage: object) -> TurnTokens:
         cached, stored = (count_at(usage, f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
         read = count_at(usage, "input_tokens") + cached + stored
-        return Tokens.billed(read, count_at(usage, "output_tokens"), cached, stored)
+        return TurnTokens.billed(read, count_at(usage, "output_tokens"), cached, stored)
 
     def adapt(self, refusal: str) -> bool:
         if is_new := bool(self._ways_to_think and _NO_SUCH_THINKING.search(refusal)):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 from harness.models.endpoint.apis.base import (
     Api,
     Message,
-    Tokens,
     Turn,
+    TurnTokens,
     count_at,
     objects_in,
     without_nulls,
@@ -59,8 +59,8 @@ class Responses(Api):
         texts = [part.get("text") or part.get("refusal") for part in said]
         return self.turn(items, texts, calls, status == "incomplete")
 
-    def tokens(self, usage: object) -> Tokens:
-        return Tokens.billed(
+    def tokens(self, usage: object) -> TurnTokens:
+        return TurnTokens.billed(
             count_at(usage, "input_tokens"),
             count_at(usage, "output_tokens"),
             count_at(usage, "input_tokens_details", "cached_tokens"),
