@@ -32,7 +32,6 @@ class SearchFindings:
     feedback: str
     frame_cap: float | None
     candidates: int
-    dollars: float | None  # what it paid, if its models have prices
     held_out_questions: int
     unit: Unit  # what intervals are clustered by
     notes: list[str]  # on what limited the search
@@ -71,7 +70,6 @@ def search_findings(search: SearchRecord, peers: Sequence[SearchRecord], gain_pp
         feedback=search.feedback,
         frame_cap=search.frame_cap,
         candidates=sum(one.reference is not None for one in search.harnesses.values()),
-        dollars=search.dollars,
         held_out_questions=len(search.held_out.texts),
         unit=search.unit,
         notes=list(search.notes),

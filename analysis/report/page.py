@@ -78,7 +78,7 @@ def _overview(searches: Sequence[SearchRecord], found: Findings) -> Section:
 
 
 def _search_section(search: SearchRecord, found: SearchFindings, sentences: Sequence[str]) -> Section:
-    paid = "" if found.dollars is None else f"{dollars_text(found.dollars)} paid · "
+    paid = "" if search.dollars is None else f"{dollars_text(search.dollars)} paid · "
     subtitle = (
         f"{words.count(found.candidates, 'candidate')} · {len(search.validation.texts):,} validation and "
         f"{found.held_out_questions:,} held-out questions · {paid}run {search.run_id}"

@@ -159,8 +159,14 @@ class CachedExecutor:
             with self._lock:
                 self.waiting -= 1
 
-    def ask_anew(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        """Pay for the replies, past all caches."""
+    def ask_anew(self, request: Request) -> Reply:
+        """Pay for a reply, past all caches."""
+        with self._lock:
+            self._tally["calls"] += 1
+        (reply,) = self._pay_for([request])
+        return reply
+
+    def _pay_for(self, requests: Sequence[Request]) -> Iterator[Reply]:
         for request, reply in zip_longest(requests, self._metered(self.executor.complete, requests)):
             if request is None or not _is_sound(reply):
                 raise InfrastructureError(
@@ -180,7 +186,7 @@ class CachedExecutor:
         return content_key(_REPLY_FORMAT, self.identity, request.prefix, request.prompt, request.max_tokens)
 
     def _ask(self, requests: list[Request]) -> Iterator[bytes]:
-        for reply in self.ask_anew(requests):
+        for reply in self._pay_for(requests):
             # What a prefix cache supplied depends on the other calls of the moment, so it is not kept.
             tokens = {name: int(reply.tokens[name]) for name in _KEPT_TOKENS if name in reply.tokens}
             optional = {"tokens": tokens, "cut_off": reply.cut_off, "later_letters": reply.later_letters}

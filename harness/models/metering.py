@@ -24,8 +24,12 @@ _FIRST_TOKENS = 3000, 6000  # for a picture, and for each 512 pixels square of i
 class CallMeter:
     """Bounds a call's text by its bytes, and its pictures by the tokens of earlier ones."""
 
-    def __init__(self, bill: Bill, price: Price, known: Iterable[Sequence[int]] = ()) -> None:
-        """`known` holds the width, the height and the tokens of pictures that were sent before."""
+    def __init__(self, bill: Bill, price: Price, known: Iterable[Sequence[int]] = (), tries: int = 1) -> None:
+        """`known` holds the width, the height and the tokens of pictures that were sent before.
+
+        `tries` is how often the executor sends a call before it takes an empty reply.
+        """
+        self._tries = tries
         self._bill = bill
         self._price = price
         self._lock = threading.Lock()
@@ -54,6 +58,8 @@ class CallMeter:
                         self._learn(shown, counted, read)
                         written, reused = (tokens.get(f"{k}_tokens", 0) for k in ("output", "reused"))
                         self._bill.correct(self._price.of(counted, written, min(reused, counted)) - most)
+                    elif getattr(reply, "text", None) == "" and not getattr(reply, "cut_off", False):
+                        self._bill.correct((self._tries - 1) * most)
                     yield reply
 
     def _most_read(self, request: "Request", sizes: Sequence[Size]) -> float:

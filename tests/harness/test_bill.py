@@ -42,7 +42,7 @@ class Thinker:
 
 def metered(executor, bill):
     store = Store()
-    store.meter = CallMeter(bill, PRICE)
+    store.meter = CallMeter(bill, PRICE, tries=3)
     return CachedExecutor(executor, store)
 
 
@@ -79,7 +79,7 @@ def test_a_call_that_fails_or_counts_nothing_stays_charged():
         def complete(self, requests):
             if requests[0].prompt == "fail":
                 raise InfrastructureError("timed out")
-            return [Reply("A", {})]
+            return [Reply("" if requests[0].prompt == "mute" else "A", {})]
 
     executor = metered(Silent(), bill := Bill(1))
     executor.complete([Request((), "pass", 10)])
@@ -87,3 +87,5 @@ def test_a_call_that_fails_or_counts_nothing_stays_charged():
     with pytest.raises(InfrastructureError):
         executor.complete([Request((), "fail", 10)])
     assert bill.total == pytest.approx(2 * once)
+    executor.complete([Request((), "mute", 10)])
+    assert bill.total == pytest.approx(5 * once)

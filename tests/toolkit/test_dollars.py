@@ -92,7 +92,7 @@ def test_the_cap_ends_a_search_that_still_has_its_champion(servers, cap, setting
     assert result.candidates
     assert any("search.dollars ended the search" in warning for warning in result.warnings)
     (found,) = toolkit.analyze(result.run_id, report="report.html").searches
-    assert found.dollars == pytest.approx(result.dollars)
+    assert metrics_of(result.run_id)["dollars"] == pytest.approx(result.dollars)
     assert found.champion.held_out == result.champion.held_out
     assert found.champion.mean_tokens == pytest.approx(result.champion.mean_tokens)
     assert "1,000 questions" in Path("report.html").read_text()

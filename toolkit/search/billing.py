@@ -49,7 +49,8 @@ def call_meter(config: Config, bill: Bill | None, earlier: EarlierSearch | None)
     """None if the executor is free, or there is no cap."""
     if not (bill and (price := config.executor.price) and price.of(1, 1)):
         return None
-    return CallMeter(bill, price, (earlier and earlier.journal and earlier.journal.noted(PICTURES)) or ())
+    known = earlier.journal.noted(PICTURES) if earlier and earlier.journal else None
+    return CallMeter(bill, price, known or (), tries=2 * (config.executor.retries + 1))
 
 
 def require_cappable(config: Config, *, own_proposer: bool = False) -> None:

@@ -54,9 +54,7 @@ def measure(context: EvaluationContext) -> tuple[Rates, list[tuple[int, int, int
     size = max(_frame_sizes(context), key=lambda size: size[0] * size[1], default=(64, 64))
     shown = ((_LABEL, Picture.of(Image.new("RGB", size, "red"))),)
     one, two = (
-        next(
-            iter(executor.ask_anew([Request(shown * count, "Name the colour.", limits.answer_tokens)]))
-        ).tokens
+        executor.ask_anew(Request(shown * count, "Name the colour.", limits.answer_tokens)).tokens
         for count in (1, min(2, limits.frames))
     )
     if not (one.get("prompt_tokens") and two.get("prompt_tokens")):
