@@ -20,7 +20,7 @@ CHECKS, PICTURES = "checks", "pictures"  # notes of what the checks cost, and of
 
 _GUESS = Tokens(1200, 100)  # of a call with one small picture, until one has been measured
 _CHECK_CALLS = 12  # to each replica, with a small picture; two more show `harness.frames` of them
-_WIDE_CALL = 128, 2**14  # the most pictures and tokens of the one that looks for a cap on pictures
+_WIDE_CALL = 128, 2**14  # the most pictures and tokens of those that look for a cap on pictures
 _THOUGHT = 1024  # tokens that a model may write while its thinking is being turned off
 _GREETING = Tokens(8000, 2000)  # the proposer's check, with its tools and its thinking
 
