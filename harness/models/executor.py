@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import zip_longest
 from typing import Any, Protocol
 
@@ -36,7 +36,7 @@ class Request:
     prompt: str
     max_tokens: int
 
-    @property
+    @cached_property
     def prefix(self) -> str:
         """Equal for requests that show the same pictures under the same labels."""
         return content_key(*(label + picture.digest for label, picture in self.shown))

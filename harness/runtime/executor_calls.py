@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -81,7 +82,12 @@ class ExecutorCalls:
 
 
 def time_label(clip: Clip, *frames: int) -> str:
-    return "<" + ", ".join(f"{clip.time_of(frame):.1f}" for frame in frames) + " seconds>"
+    return _label(*map(clip.time_of, frames))
+
+
+@lru_cache(2**16)
+def _label(*seconds: float) -> str:
+    return "<" + ", ".join(f"{second:.1f}" for second in seconds) + " seconds>"
 
 
 def thin(items: Sequence[T], count: int) -> list[T]:

@@ -29,7 +29,7 @@ IDS = [f"{MARKER}{number}" for number in ("04-0", "04-1", "07-0", "07-1")]
 def refuse(body):
     *shown, prompt = (part.get("text") for part in body["messages"][0]["content"])
     if shown.count(None) > 90:
-        return 400, f"Too many images for {prompt}"
+        return 400, f"Too large for the context length: {prompt}"
     return (400, f"content_filter: {prompt}") if any(words in prompt for words in FILTERED) else None
 
 

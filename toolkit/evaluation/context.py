@@ -134,8 +134,7 @@ def open_context(
         if cluster:
             progress.doing("checking the workers and their model")
             cluster.start({question.path for question in dataset.questions})
-        is_search = {"validation", "held-out"} <= set(needed)
-        if is_search and server_facts(runtime) and not config.search.dollars:  # whose bill has no room for it
+        if server_facts(runtime) and {"validation", "held-out"} <= set(needed):  # a search
             # One more than the limit, so that a resumed search meets the cap that it was bound to.
             widest = config.harness.call_frames + 1
             beside_the_model(runtime, partial(look_for_cap, min(widest, config.search.max_frames or widest)))

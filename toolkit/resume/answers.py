@@ -3,7 +3,7 @@
 import json
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
@@ -110,9 +110,14 @@ class _KeptAnswers:
 
 def _packed(result: Outcome | HarnessError) -> bytes:
     if isinstance(result, Outcome):
-        return json.dumps(asdict(result)).encode()
+        return json.dumps(result, default=_fields_of).encode()
     text = str(result).removeprefix(result.kind).removeprefix(": ")
     return json.dumps({"error": type(result).__name__, "kind": result.kind, "text": text}).encode()
+
+
+def _fields_of(record: Any) -> dict[str, object]:
+    """As `asdict`, which would copy every value first."""
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
 
 
 def _unpacked(packed: bytes) -> Outcome | HarnessError:

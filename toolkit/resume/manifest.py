@@ -29,7 +29,7 @@ Tree = dict[str, dict[str, Any]]  # a config as JSON
 # These say where and how fast a search runs, not what it finds. The data is compared by its content.
 _FREE = {
     "executor": "base_url api_key_env concurrency timeout_s retries device batch_size prefix_cache_mb",
-    "proposer": "base_url api_key_env timeout_s retries allow_unconfined ports env readable",
+    "proposer": "api base_url api_key_env timeout_s retries allow_unconfined ports env readable",
     "data": "path videos format scorer answer_numbers",
     "search": "race_storage",
 }

@@ -111,8 +111,8 @@ def _rows(results: Results) -> list[Row]:
             "score": answer.score,
             "probabilities": answer.outcome.probabilities or None,
             **asdict(answer.outcome.usage),
-            "input_tokens": answer.outcome.tokens and answer.outcome.tokens.input,
-            "output_tokens": answer.outcome.tokens and answer.outcome.tokens.output,
+            "input_tokens": answer.outcome.tokens and float(answer.outcome.tokens.input),
+            "output_tokens": answer.outcome.tokens and float(answer.outcome.tokens.output),
             "error": storable(str(answer.error)) if answer.error else None,
         }
         for answer in results.answers
