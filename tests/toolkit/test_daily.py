@@ -248,12 +248,12 @@ def test_predict_keeps_text_as_text_and_survives_a_failed_row(chat_server, tmp_p
 def test_check_estimates_from_what_it_measured(chat_server):
     complete = chat_server.complete
     chat_server.complete = lambda body: complete(body) | {"usage": {"prompt_tokens": 400}}
-    settings = {"executor.base_url": chat_server.url, "executor.revision": "1", "search.max_frames": 4}
+    settings = {"executor.base_url": chat_server.url, "executor.revision": "1", "search.total_frames": 1}
     scripted = ScriptedModels()
     models = type(scripted.models)(retriever=scripted)
     first, again = (toolkit.check("config.yaml", settings, models=models) for _ in range(2))
-    answers = int(re.search(r"about (\d+) answers", first.basis[0])[1])
-    assert first.tokens == again.tokens == 400 * answers and first.calls > answers > 15 * 12
+    assert first.tokens == again.tokens == pytest.approx(400 * first.calls, rel=0.1)
+    assert first.dollars is None and first.calls > 6 * 24
     assert 0 < first.hours[0] <= first.hours[1]
     assert first.detectable_gain == pytest.approx(100 * 2.8016**2 / 12, abs=0.01)  # about 8 fixes in 12
     assert [round(smallest_gain(n, 0.11), 1) for n in (2, 100, 450)] == [100, 9.3, 4.4]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from analysis.findings.words import count
+from analysis.money import dollars_text
 from harness.answers.spans import Span, span_text
 from toolkit.terminal.text import duration, table
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from toolkit.commands.show import ShowResult
     from toolkit.commands.ui import UiResult
     from toolkit.evaluation.predicting import Prediction
+    from toolkit.search.estimate_prices import Cost
 
 
 def runs(result: "RunsResult") -> Iterator[RenderableType]:
@@ -74,14 +76,15 @@ def check(result: "CheckResult") -> Iterator[RenderableType]:
     if result.unreadable_share:
         yield f"{result.unreadable_share:.0%} of the answers were unreadable: see harness.answer_tokens."
     sides = [
-        ("validation", result.validation, result.detectable_gain),
-        ("held-out", result.held_out, result.detectable_gain_held_out),
+        ("validation", result.validation, result.detectable_gain, result.grouped_gain),
+        ("held-out", result.held_out, result.detectable_gain_held_out, result.grouped_gain_held_out),
     ]
     yield table(
         ["Split", "Questions", "Videos", "Groups", "Smallest gain detected"],
         [
-            [name, f"{size.questions:,}", f"{size.videos:,}", f"{size.groups:,}", f"{gain:.1f} points"]
-            for name, size, gain in sides
+            [name, f"{size.questions:,}", f"{size.videos:,}", f"{size.groups:,}", f"{gain} points"]
+            for name, size, least, most in sides
+            for gain in [_between(f"{least:.1f}", f"{most:.1f}")]
         ],
     )
     yield f"The floor is {result.majority:.1f}%, which the majority answer, {result.majority_answer}, scores."
@@ -94,10 +97,12 @@ def check(result: "CheckResult") -> Iterator[RenderableType]:
         )
     else:
         yield f"The model changed its answer on none of {repeats.calls} repeated calls: no noise floor shows."
-    tokens = f"{result.tokens:,} tokens" if result.tokens else "tokens that the executor does not count"
-    low, high = (duration(3600 * hours) for hours in result.hours)
-    yield f"A search takes roughly {result.calls:,} calls, {tokens}, and {low} to {high}."
+    hours = _between(*(duration(3600 * hours) for hours in result.hours))
+    yield f"A search takes roughly {_bill(result)}, in {hours}."
+    rows = [[name, *_cells(part)] for name, part in result.parts.items() if part.hours]
+    yield table(["Part", "Paid calls", "Tokens", "Dollars", "Time"], rows)
     yield from (f"- {reason}" for reason in result.basis)
+    yield f"This check's trial took about {_bill(result.spent)}."
 
 
 def init(result: "InitResult") -> Iterator[RenderableType]:
@@ -135,6 +140,23 @@ def cache(result: "CacheResult") -> Iterator[RenderableType]:
             for one in result.stores
         ]
         yield table(["Store", "Entries", "GB", "Bound, GB", "Pruned"], rows)
+
+
+def _bill(cost: "Cost | CheckResult") -> str:
+    tokens = "tokens that the executor does not count" if cost.tokens is None else f"{cost.tokens:,} tokens"
+    return f"{cost.calls:,} calls and {tokens}" + (
+        "" if cost.dollars is None else f" ({dollars_text(cost.dollars)})"
+    )
+
+
+def _between(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def _cells(cost: "Cost") -> list[str]:
+    tokens = "n/a" if cost.tokens is None else f"{cost.tokens:,}"
+    dollars = "n/a" if cost.dollars is None else dollars_text(cost.dollars)
+    return [f"{cost.calls:,}", tokens, dollars, duration(3600 * cost.hours)]
 
 
 def _answer(prediction: str | Span | None) -> str:
