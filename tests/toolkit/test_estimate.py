@@ -48,6 +48,8 @@ def test_a_cap_bounds_it_and_a_seed_runs_only_in_the_sandbox(server, monkeypatch
     # For each question the seed's note, the call that it shares with `uniform`, and that of `clip_topk`.
     assert checked.parts["executor"].calls == 3 * 24
     assert 0 < checked.parts["retriever"].calls < 12 * 24  # most frames are the same grey
+    capped = toolkit.check("config.yaml", settings | {"search.dollars": checked.dollars / 2})
+    assert 0.45 < capped.dollars / checked.dollars <= 0.5 and "search.dollars cuts" in " ".join(capped.basis)
 
 
 def test_the_proposer_s_tokens_follow_its_briefs(server):

@@ -9,6 +9,7 @@ from functools import partial
 from statistics import fmean
 
 from analysis.findings.words import count
+from analysis.money import dollars_text
 from harness.runtime.dry_run import ClipShape
 from harness.sandbox.host import Sandbox
 from harness.settings import ExecutorSettings
@@ -58,17 +59,29 @@ def estimate_search(context: EvaluationContext, trial: Results) -> Estimate:
     searches, works = zip(*_dry_searches(context, tariff), strict=True)
     mean: Amounts = defaultdict(float)
     mean.update({name: fmean(work[name] for work in works) for name in set().union(*works)})
+    basis = list(_basis(tariff, searches, mean, len(trial.answers)))
+    cap, uncapped = context.config.search.dollars, _dollars(tariff.parts(mean))
+    if cap and uncapped and uncapped > cap:
+        mean.update({name: amount * cap / uncapped for name, amount in mean.items()})
+        basis.append(
+            f"The whole search would cost about {dollars_text(uncapped)}. search.dollars cuts it short, so "
+            f"the figures are scaled down to {dollars_text(cap)}."
+        )
     parts = tariff.parts(mean)
-    tokens = [part.tokens for part in parts.values()]
-    dollars = [part.dollars for part in parts.values() if part.dollars is not None and part.calls]
+    tokens, dollars = [part.tokens for part in parts.values()], _dollars(parts)
     return Estimate(
         calls=sum(part.calls for part in parts.values()),
         tokens=None if None in tokens else sum(filter(None, tokens)),
-        dollars=sum(dollars) if dollars else None,
+        dollars=min(dollars, cap) if dollars and cap else dollars,
         hours=tariff.hours(mean),
         parts=parts,
-        basis=list(_basis(tariff, searches, mean, len(trial.answers))),
+        basis=basis,
     )
+
+
+def _dollars(parts: dict[str, Cost]) -> float | None:
+    priced = [part.dollars for part in parts.values() if part.dollars is not None and part.calls]
+    return sum(priced) if priced else None
 
 
 def _tariff(context: EvaluationContext, trial: Results) -> Tariff:
