@@ -71,7 +71,7 @@ def check(
 ) -> CheckResult:
     """Try the data, the videos, the models, the proposer and the sandbox, and estimate a search.
 
-    It makes up to 75 calls to a local or a paid model and 660 to another server, and tracks nothing.
+    Its trial makes up to 75 calls to a local or paid model, and about 660 to others. It tracks nothing.
     Raises InputError as `evolve` would.
     """
     settings, progress = load_config(config or fallback_config(), overrides), progress or Progress()
