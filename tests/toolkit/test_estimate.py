@@ -14,8 +14,8 @@ from tests.support.metered import PRICE, MeteredServer, scripted_captions
 from tests.support.scripted import harness
 from toolkit.cli import main
 from toolkit.config.loading import load_config
-from toolkit.evaluation.context import open_context
 from toolkit.progress import Progress
+from toolkit.search.preflight import open_search_context
 
 # The seeds use it up, so that the dry searches are short.
 SEEDS_ONLY = {"search.total_frames": 1}
@@ -29,8 +29,8 @@ def server(project):
 
 
 def test_the_estimate_is_near_the_bill_and_the_check_says_what_it_spent(server):
-    with open_context(load_config("config.yaml", server.settings), (), (), Progress(), None):
-        first_calls, first_tokens = server.calls, server.tokens  # which every command makes
+    with open_search_context(load_config("config.yaml", server.settings), (), Progress(), None):
+        first_calls, first_tokens = server.calls, server.tokens  # which test the server
     server.reset()
     checked = toolkit.check("config.yaml", server.settings)
     trial = (server.calls - first_calls, server.tokens - first_tokens)

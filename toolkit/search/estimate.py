@@ -19,7 +19,7 @@ from stages.proposers.constraints import Constraints
 from stages.protocols import Proposer
 from toolkit.data.questions import Question
 from toolkit.data.results import Results
-from toolkit.evaluation.agreement import _beside_the_model, _tasks, spread
+from toolkit.evaluation.agreement import _tasks, beside_the_model, spread
 from toolkit.evaluation.context import EvaluationContext
 from toolkit.search.estimate_answers import Amounts, DryAnswers
 from toolkit.search.estimate_prices import Cost, Tariff
@@ -88,7 +88,7 @@ def _tariff(context: EvaluationContext, trial: Results) -> Tariff:
     executor, runtime = context.config.executor, context.runtime
     asked = [answer.question for answer in trial.answers]
     frames = round(max(answer.outcome.usage.frames for answer in trial.answers))
-    rates = _beside_the_model(runtime, partial(measure_rates, _tasks(asked), frames))
+    rates = beside_the_model(runtime, partial(measure_rates, _tasks(asked), frames))
     videos = list({one.path: one for one in context.dataset.questions}.values())
     footage = measure_footage(_tasks(spread(videos, _VIDEOS)), runtime)
     idle = [replace(asked[0], id=f"idle {number}") for number in range(_IDLE_ANSWERS)]
