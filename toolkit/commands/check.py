@@ -21,9 +21,9 @@ from toolkit.evaluation.notes import setup_notes
 from toolkit.evaluation.readable import require_answers
 from toolkit.evaluation.refused import score_without_refused
 from toolkit.progress import Progress
-from toolkit.search.estimate import estimate_search, is_paid
-from toolkit.search.estimate_prices import Cost
-from toolkit.search.estimate_search import DIFFERING
+from toolkit.search.estimate.dry_search import DIFFERING
+from toolkit.search.estimate.prices import Cost
+from toolkit.search.estimate.whole import estimate_search, is_paid
 from toolkit.search.preflight import open_search_context
 from toolkit.search.result import Size
 

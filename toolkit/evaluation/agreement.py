@@ -58,12 +58,12 @@ def spread(questions: Sequence[Question], most: int) -> Sequence[Question]:
 def require_like_replicas(runtime: Runtime, questions: Sequence[Question]) -> None:
     """Raises InputError if a replica answers unlike the first, by more than either differs from itself."""
     if len(runtime.settings.executor.replicas) > 1 and len(questions) > 1:
-        beside_the_model(runtime, partial(_compare_replicas, _tasks(spread(questions, _COMPARED))))
+        beside_the_model(runtime, partial(_compare_replicas, tasks_of(spread(questions, _COMPARED))))
 
 
 def measure_repeats(runtime: Runtime, questions: Sequence[Question], wanted: int) -> Repeats:
     """Send each question's call again, past the cache, until about `wanted` calls have been repeated."""
-    return beside_the_model(runtime, partial(_repeat, _tasks(questions), wanted))
+    return beside_the_model(runtime, partial(_repeat, tasks_of(questions), wanted))
 
 
 def beside_the_model(runtime: Runtime, function: Callable[[Runtime], T]) -> T:
@@ -73,7 +73,7 @@ def beside_the_model(runtime: Runtime, function: Callable[[Runtime], T]) -> T:
     return result
 
 
-def _tasks(questions: Sequence[Question]) -> list[Task]:
+def tasks_of(questions: Sequence[Question]) -> list[Task]:
     """Without their gold answers, which never go to a worker."""
     return [
         Task(one.path, one.text, one.options, one.end_s, is_open=one.is_open, start_s=one.start_s)

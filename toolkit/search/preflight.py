@@ -5,9 +5,12 @@ from contextlib import contextmanager
 
 from harness.errors import InputError
 from harness.guard import violations
+from harness.runtime.dry_run import ClipShape
 from harness.runtime.services import Models
+from stages.proposers.constraints import Constraints
 from stages.proposers.factory import check_proposer
 from toolkit.config.settings import Config
+from toolkit.data.questions import Question
 from toolkit.evaluation.context import EvaluationContext, open_context
 from toolkit.evaluation.paid_work import PaidWork
 from toolkit.progress import Progress
@@ -44,6 +47,28 @@ def open_search_context(
             if role != "executor":  # which every command checks
                 model.check()
         yield context
+
+
+def constraints_of(context: EvaluationContext) -> Constraints:
+    """What holds for the proposer on this data, with these models."""
+    config, search, clip = context.config, context.config.search, context.clip(median_question(context))
+    return Constraints(
+        limits=config.harness,
+        max_frames=search.max_frames,
+        families=tuple(name for name in search.families if name not in config.families_without_model),
+        kinds=context.dataset.kinds,
+        feedback=search.feedback_level,
+        seed=search.seed,
+        own_scorer=config.data.scorer is not None,
+        probabilities=context.gives_probabilities,
+        clip=ClipShape(clip.duration_s, clip.n_frames / clip.duration_s),
+    )
+
+
+def median_question(context: EvaluationContext) -> Question:
+    """Of validation, by the length of its clip."""
+    by_length = sorted(context.dataset.side("validation"), key=lambda one: context.clip(one).duration_s)
+    return by_length[len(by_length) // 2]
 
 
 def answers_left(context: EvaluationContext, candidates: int) -> int:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
-from harness.runtime.dry_run import ClipShape
 from harness.video.picture import Picture
 from stages.engine.loop import Search
 from stages.proposers.constraints import Constraints
@@ -16,6 +16,7 @@ from stages.seeding import default_seeds
 from toolkit.evaluation.readable import require_a_readable_seed
 from toolkit.resume.proposals import KeptProposals
 from toolkit.search.funded import FundedEvaluator, FundedProposer
+from toolkit.search.preflight import constraints_of
 from toolkit.search.run import SearchRun
 
 
@@ -58,22 +59,9 @@ def _seeds(run: SearchRun, constraints: Constraints) -> list[Proposal]:
 
 def _constraints(run: SearchRun) -> Constraints:
     context = run.context
-    config, search = context.config, context.config.search
+    config, constraints = context.config, constraints_of(context)
 
     def viewer(question_id: str, seconds: Sequence[float]) -> list[Picture]:
         return run.evaluator.view(context.runtime, config.harness.max_pixels, question_id, seconds)
 
-    clips = sorted(map(context.clip, run.validation), key=lambda clip: clip.duration_s)
-    median = clips[len(clips) // 2]
-    return Constraints(
-        limits=config.harness,
-        max_frames=search.max_frames,
-        families=tuple(name for name in search.families if name not in config.families_without_model),
-        kinds=context.dataset.kinds,
-        feedback=search.feedback_level,
-        viewer=viewer if search.feedback_level == "multimodal" else None,
-        seed=search.seed,
-        own_scorer=config.data.scorer is not None,
-        probabilities=context.gives_probabilities,
-        clip=ClipShape(median.duration_s, median.n_frames / median.duration_s),
-    )
+    return replace(constraints, viewer=viewer) if constraints.feedback == "multimodal" else constraints

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from toolkit.commands.show import ShowResult
     from toolkit.commands.ui import UiResult
     from toolkit.evaluation.predicting import Prediction
-    from toolkit.search.estimate_prices import Cost
+    from toolkit.search.estimate.prices import Cost
 
 
 def runs(result: "RunsResult") -> Iterator[RenderableType]:

@@ -10,23 +10,21 @@ from statistics import fmean
 
 from analysis.findings.words import count
 from analysis.money import dollars_text
-from harness.runtime.dry_run import ClipShape
 from harness.sandbox.host import Sandbox
 from harness.settings import ExecutorSettings
 from stages.engine.loop import Search
 from stages.proposers.builtin import BuiltinProposer
-from stages.proposers.constraints import Constraints
 from stages.protocols import Proposer
-from toolkit.data.questions import Question
 from toolkit.data.results import Results
-from toolkit.evaluation.agreement import _tasks, beside_the_model, spread
+from toolkit.evaluation.agreement import beside_the_model, spread, tasks_of
 from toolkit.evaluation.context import EvaluationContext
-from toolkit.search.estimate_answers import Amounts, DryAnswers
-from toolkit.search.estimate_prices import Cost, Tariff
-from toolkit.search.estimate_proposer import RESULTS, TOKENS_A_SECOND, WRITTEN, BriefedProposer
-from toolkit.search.estimate_search import dry_search
-from toolkit.search.estimate_trial import measure_footage, measure_rates
-from toolkit.search.estimate_work import Work, clip_key
+from toolkit.search.estimate.answers import Amounts, DryAnswers
+from toolkit.search.estimate.dry_search import dry_search
+from toolkit.search.estimate.prices import Cost, Tariff
+from toolkit.search.estimate.proposer import RESULTS, TOKENS_A_SECOND, WRITTEN, BriefedProposer
+from toolkit.search.estimate.trial import measure_footage, measure_rates
+from toolkit.search.estimate.work import Work, clip_key
+from toolkit.search.preflight import constraints_of, median_question
 
 _SEARCHES, _SHORT = 3, 40  # dry searches, unless each has more candidates than that; then there is one
 _DRY_QUESTIONS = 4
@@ -88,9 +86,9 @@ def _tariff(context: EvaluationContext, trial: Results) -> Tariff:
     executor, runtime = context.config.executor, context.runtime
     asked = [answer.question for answer in trial.answers]
     frames = round(max(answer.outcome.usage.frames for answer in trial.answers))
-    rates = beside_the_model(runtime, partial(measure_rates, _tasks(asked), frames))
+    rates = beside_the_model(runtime, partial(measure_rates, tasks_of(asked), frames))
     videos = list({one.path: one for one in context.dataset.questions}.values())
-    footage = measure_footage(_tasks(spread(videos, _VIDEOS)), runtime)
+    footage = measure_footage(tasks_of(spread(videos, _VIDEOS)), runtime)
     idle = [replace(asked[0], id=f"idle {number}") for number in range(_IDLE_ANSWERS)]
     started = time.monotonic()
     context.scorer.score([(_IDLE, idle)])
@@ -102,8 +100,8 @@ def _tariff(context: EvaluationContext, trial: Results) -> Tariff:
 
 def _dry_searches(context: EvaluationContext, tariff: Tariff) -> Iterator[tuple[Search, Amounts]]:
     config, validation = context.config, context.dataset.side("validation")
-    middle = sorted(validation, key=lambda one: context.clip(one).duration_s)[len(validation) // 2]
-    constraints = _constraints(context, middle)
+    middle = median_question(context)
+    constraints = constraints_of(context)
     index = context.runtime.videos.open(middle.path).index
     questions = [*spread(validation, _DRY_QUESTIONS)] * _DRY_QUESTIONS
     sides = {"validation": validation, "held-out": context.dataset.side("held-out")}
@@ -122,20 +120,6 @@ def _dry_searches(context: EvaluationContext, tariff: Tariff) -> Iterator[tuple[
 
 def _seconds(tariff: Tariff, work: Amounts) -> float:
     return 3600 * fmean(tariff.hours(work))
-
-
-def _constraints(context: EvaluationContext, middle: Question) -> Constraints:
-    config, search, clip = context.config, context.config.search, context.clip(middle)
-    return Constraints(
-        limits=config.harness,
-        max_frames=search.max_frames,
-        families=tuple(name for name in search.families if name not in config.families_without_model),
-        kinds=context.dataset.kinds,
-        feedback=search.feedback_level,
-        seed=search.seed,
-        probabilities=context.gives_probabilities,
-        clip=ClipShape(clip.duration_s, clip.n_frames / clip.duration_s),
-    )
 
 
 def _pool_frames(context: EvaluationContext) -> float:

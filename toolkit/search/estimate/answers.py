@@ -23,7 +23,7 @@ from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
 from stages.proposers.constraints import Constraints
 from toolkit.data.questions import Question
-from toolkit.search.estimate_trial import Rates
+from toolkit.search.estimate.trial import Rates
 
 _POOL = 512  # frames; a dry run's time grows with the pool, and its calls do not
 

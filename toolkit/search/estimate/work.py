@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from toolkit.data.questions import Question
-from toolkit.search.estimate_answers import Amounts, DryAnswers
+from toolkit.search.estimate.answers import Amounts, DryAnswers
 
 
 def clip_key(question: Question) -> Hashable:

@@ -11,8 +11,8 @@ from stages.proposers.workspace.briefs import Briefs, TemplateVariables
 from stages.proposers.workspace.toolbox import schemas
 from stages.protocols import Brief, Edit, Nomination, Proposer
 from stages.records import Proposal
-from toolkit.search.estimate_answers import Amounts
-from toolkit.search.estimate_trial import CHARS_A_TOKEN
+from toolkit.search.estimate.answers import Amounts
+from toolkit.search.estimate.trial import CHARS_A_TOKEN
 
 # Assumed, since trying one real brief would cost more than all the rest of a check.
 TURNS = 8  # for a brief

@@ -22,8 +22,8 @@ from stages.search import Finalists, run_search
 from stages.seeding import default_seeds
 from toolkit.evaluation.context import EvaluationContext
 from toolkit.search.audit import audit_part
-from toolkit.search.estimate_answers import DryAnswers
-from toolkit.search.estimate_work import Work
+from toolkit.search.estimate.answers import DryAnswers
+from toolkit.search.estimate.work import Work
 
 DIFFERING = 0.11  # the share of questions on which two harnesses are taken to differ
 _SCORE, _SPREAD = 0.5, 0.02  # of a harness with one frame; and the standard deviation of what its code adds

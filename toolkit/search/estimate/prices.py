@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from harness.prices import Price
 from toolkit.config.settings import Config
-from toolkit.search.estimate_answers import Amounts
-from toolkit.search.estimate_proposer import TOKENS_A_SECOND
-from toolkit.search.estimate_trial import CHARS_A_TOKEN, SMALL, Footage, Rates
+from toolkit.search.estimate.answers import Amounts
+from toolkit.search.estimate.proposer import TOKENS_A_SECOND
+from toolkit.search.estimate.trial import CHARS_A_TOKEN, SMALL, Footage, Rates
 
 _TRACKING_S = 0.15  # for a candidate, in a local MLflow store
 

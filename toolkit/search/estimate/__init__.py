@@ -1,0 +1,1 @@
+"""What a search will cost, from a dry search and a small measured trial."""
