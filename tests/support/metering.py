@@ -6,7 +6,7 @@ import threading
 
 from harness.prices import Price
 from harness.video.picture import Picture
-from tests.support.stops import ExecutorServer, ProposerServer
+from tests.support.stops import ExecutorServer, ProposerServer, is_check
 
 PRICE = Price(input=2, cached_input=0.5, output=8)
 
@@ -18,6 +18,7 @@ class _Metering:
 
     def __init__(self):
         self.dollars, self.calls, self._billing = 0.0, 0, threading.Lock()
+        self.for_checks = 0.0
         self.before = lambda: None
         super().__init__()
 
@@ -26,6 +27,7 @@ class _Metering:
         read, written, cached = self.count(body, completion["choices"][0]["message"])
         with self._billing:
             self.dollars += self.price.of(read, written, cached)
+            self.for_checks += self.price.of(read, written, cached) * is_check(body)
             self.calls += 1
         self.before()
         details = {"cached_tokens": cached}

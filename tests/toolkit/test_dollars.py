@@ -87,7 +87,7 @@ def test_a_cap_too_low_for_the_seeds_names_one_that_will_do(servers):
 def test_the_cap_ends_a_search_that_still_has_its_champion(servers, cap, settings):
     result = toolkit.evolve("config.yaml", {**settings, "search.dollars": cap})
     assert 0.5 * cap < result.dollars < billed(servers) <= metrics_of(result.run_id)["dollars_used"] <= cap
-    assert result.dollars == pytest.approx(billed(servers), rel=0.05)
+    assert result.dollars == pytest.approx(billed(servers) - sum(one.for_checks for one in servers), rel=0.01)
     assert result.dollars == pytest.approx(sum(phase.dollars for phase in result.spent))
     assert result.candidates
     assert any("search.dollars ended the search" in warning for warning in result.warnings)
