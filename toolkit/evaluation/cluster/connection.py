@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from contextlib import suppress
 from math import inf
+from typing import Any
 
 import cloudpickle
 from distributed import Client
@@ -18,6 +19,7 @@ from toolkit.evaluation.cluster.worker import Requirements, TaskReply, WorkerSet
 
 POLL_S = 0.25
 CONNECT_S = 10
+_FREEING_S = 5
 
 logger = logging.getLogger(__name__)
 cloudpickle.register_pickle_by_value(plugins)
@@ -112,6 +114,14 @@ class Connection:
         return InfrastructureError(f"The Dask scheduler at {self._address} is lost: {cause}. Read its log.")
 
     def close(self) -> None:
-        """The scheduler then drops the command's tasks and plugins."""
+        """Waits a little for the workers to free their models, since the cluster may be shut down next.
+
+        Whatever is left, the scheduler drops when the client has gone.
+        """
         if hasattr(self, "client"):
+            with suppress(Exception):  # the scheduler may be gone, or may never have got the plugin
+                scheduler: Any = self.client.scheduler
+                self.client.sync(
+                    scheduler.unregister_worker_plugin, name=self.plugin, callback_timeout=_FREEING_S
+                )
             self.client.close()

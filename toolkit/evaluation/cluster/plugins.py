@@ -48,7 +48,8 @@ class CleanupPlugin(SchedulerPlugin):
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self._client:
             scheduler.remove_plugin(self.name)
-            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
+            if self.name in scheduler.worker_plugins:
+                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
 def run_task(plugin: str, request: bytes) -> tuple[str, bytes]:

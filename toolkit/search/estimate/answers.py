@@ -23,7 +23,7 @@ from harness.video.picture import Picture
 from harness.video.pixels import thumbnails
 from stages.proposers.constraints import Constraints
 from toolkit.data.questions import Question
-from toolkit.search.estimate.trial import Rates
+from toolkit.search.estimate.trial import TrialRates
 
 _POOL = 512  # frames; a dry run's time grows with the pool, and its calls do not
 
@@ -49,7 +49,7 @@ class DryAnswers:
         constraints: Constraints,
         questions: Sequence[Question],
         pixels: int,
-        rates: Rates,
+        rates: TrialRates,
         sandbox: Sandbox,
     ) -> None:
         """`pixels` are those of the videos' own frames."""
@@ -60,7 +60,7 @@ class DryAnswers:
         self._rates = rates
         self._sandbox = sandbox
         self._stubs = stub_session(self._limits, clip=constraints.clip)
-        self._clip = _Clip(self._stubs.clip, pixels, limits.max_pixels)
+        self._clip = _CountingClip(self._stubs.clip, pixels, limits.max_pixels)
         self.of = cache(self._of)
 
     def _of(self, source: str, blind: bool) -> list[DryAnswer]:
@@ -96,7 +96,7 @@ class _Frame(Picture):
     size: float = 1  # its pixels, as a share of the usual
 
 
-class _Clip(Clip):
+class _CountingClip(Clip):
     """A dry run's clip in which every frame differs, and which notes what is read of it."""
 
     def __init__(self, clip: Clip, pixels: int, max_pixels: int) -> None:
@@ -143,7 +143,9 @@ class _Models(StubRetriever, StubDetector, Executor):
 
     identity = "stub"
 
-    def __init__(self, answer: DryAnswer, rates: Rates, number: int, asking: str, answer_tokens: int) -> None:
+    def __init__(
+        self, answer: DryAnswer, rates: TrialRates, number: int, asking: str, answer_tokens: int
+    ) -> None:
         super().__init__()
         self._answer = answer
         self._reply = rates.shown.replies[number % len(rates.shown.replies)]

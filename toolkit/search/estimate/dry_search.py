@@ -23,7 +23,7 @@ from stages.seeding import default_seeds
 from toolkit.evaluation.context import EvaluationContext
 from toolkit.search.audit import audit_part
 from toolkit.search.estimate.answers import DryAnswers
-from toolkit.search.estimate.work import Work
+from toolkit.search.estimate.work import UncachedWork
 
 DIFFERING = 0.11  # the share of questions on which two harnesses are taken to differ
 _SCORE, _SPREAD = 0.5, 0.02  # of a harness with one frame; and the standard deviation of what its code adds
@@ -34,7 +34,7 @@ def dry_search(
     constraints: Constraints,
     proposer: Proposer,
     answers: DryAnswers,
-    work: Work,
+    work: UncachedWork,
     seconds: Callable[[], float],
     seed: int,
 ) -> Search:
@@ -65,7 +65,7 @@ def dry_search(
     return search
 
 
-def _audit(context: EvaluationContext, search: Search, finalists: Finalists, work: Work) -> None:
+def _audit(context: EvaluationContext, search: Search, finalists: Finalists, work: UncachedWork) -> None:
     held_out = context.dataset.side("held-out")
     part = len(audit_part(held_out, len(search.order.ids))) / len(held_out)
     population = [one for one in search.evolved if not one.failed]
@@ -86,7 +86,9 @@ def _each(candidates: Sequence[Candidate], share: float = 1) -> list[tuple[str, 
 class _MadeUpScores:
     """More frames help, as the search itself assumes. Harnesses that make the same calls score the same."""
 
-    def __init__(self, context: EvaluationContext, answers: DryAnswers, work: Work, seed: int) -> None:
+    def __init__(
+        self, context: EvaluationContext, answers: DryAnswers, work: UncachedWork, seed: int
+    ) -> None:
         validation = context.dataset.side("validation")
         self._numbers = {f"q{number:06}": number for number in range(len(validation))}
         self.question_ids = list(self._numbers)

@@ -6,7 +6,7 @@ from harness.prices import Price
 from toolkit.config.settings import Config
 from toolkit.search.estimate.answers import Amounts
 from toolkit.search.estimate.proposer import TOKENS_A_SECOND
-from toolkit.search.estimate.trial import CHARS_A_TOKEN, SMALL, Footage, Rates
+from toolkit.search.estimate.trial import CHARS_A_TOKEN, SMALL, Footage, TrialRates
 
 _TRACKING_S = 0.15  # for a candidate, in a local MLflow store
 
@@ -30,7 +30,7 @@ class Cost:
 @dataclass(frozen=True)
 class Tariff:
     config: Config
-    rates: Rates
+    rates: TrialRates
     footage: Footage
     answer_s: float  # this machine's time for an answer that makes no call
     speed_up: float  # how many times as many calls run at once in a search as in the trial

@@ -42,7 +42,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Rates:
+class TrialRates:
     frames: float  # in a call of `shown` and `shown_again`
     prompt_chars: float
     text: Probe  # a question without pictures
@@ -67,7 +67,7 @@ class Footage:
         return min(frames, self.seen + (frames - self.seen) * self.novelty)
 
 
-def measure_rates(tasks: Sequence[Task], frames: int, runtime: Runtime) -> Rates:
+def measure_rates(tasks: Sequence[Task], frames: int, runtime: Runtime) -> TrialRates:
     """`uniform` must have answered the tasks, on that many frames. Marks keep the caches from answering."""
     limits, services = runtime.settings.harness, runtime.services
     clips = [runtime.videos.clip(one.video, one.end_s, one.start_s) for one in tasks]
@@ -101,7 +101,7 @@ def measure_rates(tasks: Sequence[Task], frames: int, runtime: Runtime) -> Rates
     small = clips[0].pictures(clips[0].uniform(frames)[:1], max(1, round(SMALL * width * height)))
     sample = [some[0] for some in pictures[:_MODEL_PICTURES]]
     detected = sample[: 2 * runtime.settings.detector.traits.has_model]
-    return Rates(
+    return TrialRates(
         frames=fmean(map(len, pictures)),
         prompt_chars=fmean(map(len, prompts)),
         text=ask([()] * len(tasks), prompts, limits.answer_tokens),

@@ -23,7 +23,7 @@ from toolkit.search.estimate.dry_search import dry_search
 from toolkit.search.estimate.prices import Cost, Tariff
 from toolkit.search.estimate.proposer import RESULTS, TOKENS_A_SECOND, WRITTEN, BriefedProposer
 from toolkit.search.estimate.trial import measure_footage, measure_rates
-from toolkit.search.estimate.work import Work, clip_key
+from toolkit.search.estimate.work import UncachedWork, clip_key
 from toolkit.search.preflight import constraints_of, median_question
 
 _SEARCHES, _SHORT = 3, 40  # dry searches, unless each has more candidates than that; then there is one
@@ -36,7 +36,7 @@ _IDLE = (
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SearchEstimate:
     calls: int
     tokens: int | None
     dollars: float | None
@@ -50,7 +50,7 @@ def is_paid(executor: ExecutorSettings) -> bool:
     return executor.traits.is_server and (executor.price is not None or "https://" in executor.base_url)
 
 
-def estimate_search(context: EvaluationContext, trial: Results) -> Estimate:
+def estimate_search(context: EvaluationContext, trial: Results) -> SearchEstimate:
     """`trial` holds the answers of `uniform` to as many questions as may be sent at once."""
     tariff = _tariff(context, trial)
     context.progress.doing("running dry searches")
@@ -67,7 +67,7 @@ def estimate_search(context: EvaluationContext, trial: Results) -> Estimate:
         )
     parts = tariff.parts(mean)
     tokens, dollars = [part.tokens for part in parts.values()], _dollars(parts)
-    return Estimate(
+    return SearchEstimate(
         calls=sum(part.calls for part in parts.values()),
         tokens=None if None in tokens else sum(filter(None, tokens)),
         dollars=min(dollars, cap) if dollars and cap else dollars,
@@ -110,7 +110,7 @@ def _dry_searches(context: EvaluationContext, tariff: Tariff) -> Iterator[tuple[
         pixels = index.width * index.height
         answers = DryAnswers(constraints, questions[:_DRY_QUESTIONS], pixels, tariff.rates, sandbox)
         for seed in range(_SEARCHES if config.search.candidates <= _SHORT else 1):
-            work = Work(answers, sides, pool_frames)
+            work = UncachedWork(answers, sides, pool_frames)
             proposer: Proposer = builtin
             if config.proposer.backend in ("llm", "command"):
                 proposer = BriefedProposer(builtin, config.proposer, constraints, work.totals)

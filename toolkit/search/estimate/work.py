@@ -13,7 +13,7 @@ def clip_key(question: Question) -> Hashable:
     return question.path, question.start_s, question.end_s
 
 
-class Work:
+class UncachedWork:
     """Every harness is asked in one order, so a piece of work is paid for as far as any harness got.
 
     The work on a clip is taken to grow in a line with its questions: from that of one dry answer, through
